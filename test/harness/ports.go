@@ -16,7 +16,7 @@ const Loopback = "127.0.0.1"
 
 // The range lies below the ephemeral ports of Linux and macOS, so the kernel
 // never gives a reserved port to an outgoing connection.
-const firstPort, lastPort = 22000, 29999
+const firstPort, lastPort = 24000, 29999
 
 // FreePort reserves a port, for TCP and UDP, until this process ends. Other
 // processes that use the harness skip it even while nothing listens there,
