@@ -6,6 +6,10 @@ import (
 	"time"
 )
 
+// InitTimeout is the default deadline: enough for a queue of 1,500 logins to
+// the kubernetes method.
+const InitTimeout = 5 * time.Minute
+
 // Init is client-acl-init's settings. The webhook writes them with Args and
 // the binary reads them with Bind, both from the one list of flags below.
 type Init struct {

@@ -10,6 +10,9 @@ import (
 	"encoding/hex"
 )
 
+// Version is the release, and the tag of its images.
+const Version = "0.1.0"
+
 // Prefix starts every label and annotation that legate reads or writes.
 const Prefix = "legate.consul/"
 
