@@ -34,7 +34,7 @@ e2e: e2e-tools ## two clusters with kubelets; needs Docker and kind, or root on 
 
 e2e-tools:
 	@hack/tools.sh helm kubectl
-	@docker info >/dev/null 2>&1 || hack/tools.sh $(servers) kubeadm kubelet coredns
+	@[ "$$(uname -s) $$(id -u)" != "Linux 0" ] || hack/tools.sh $(servers) kubeadm kubelet coredns
 
 faults: build ## break Consul and the API server under a rollout; needs Linux and nftables
 	@hack/tools.sh $(servers) toxiproxy

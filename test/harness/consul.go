@@ -200,21 +200,6 @@ func (c *Consul) Tokens(ctx context.Context, method string) ([]*api.ACLTokenList
 	return tokens, err
 }
 
-// Member returns the first server's view of a node, if it is alive.
-func (c *Consul) Member(name string) (*api.AgentMember, error) {
-	const alive = 1
-	members, err := c.Client.Agent().Members(false)
-	if err != nil {
-		return nil, err
-	}
-	for _, member := range members {
-		if member.Name == name && member.Status == alive {
-			return member, nil
-		}
-	}
-	return nil, fmt.Errorf("%s is not alive among %d members", name, len(members))
-}
-
 // Close ends the servers and deletes their files.
 func (c *Consul) Close() {
 	if c == nil {

@@ -49,3 +49,12 @@ func Start(tb testing.TB, binary string, args ...string) *Process {
 	})
 	return process
 }
+
+// NewInstall starts a webhook that lasts as long as the test, with the values
+// that Consul.Values writes.
+func NewInstall(tb testing.TB, kube *Kube, consul *Consul, name string, overlays ...string) *Install {
+	tb.Helper()
+	install := Must(StartInstall(tb.Context(), kube, consul, name, Must(consul.Values(name, overlays...))(tb)))(tb)
+	tb.Cleanup(install.Close)
+	return install
+}
