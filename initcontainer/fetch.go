@@ -29,8 +29,8 @@ func (s *session) fetch(ctx context.Context, client *api.Client) error {
 	}
 	if s.needsDatacenter() {
 		// Nearest first, and the server's own is at no distance.
-		var datacenters []string
-		if _, err := client.Raw().Query("/v1/catalog/datacenters", &datacenters, query); err != nil {
+		datacenters, err := client.Catalog().Datacenters()
+		if err != nil {
 			return fmt.Errorf("asking for the servers' datacenter: %w", consul.Diagnose(err))
 		}
 		if len(datacenters) > 0 {
