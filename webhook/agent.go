@@ -1,0 +1,177 @@
+package webhook
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/legate-k8s/legate/internal/contract"
+)
+
+// launch is how an agent is started, which decides how our config reaches it.
+type launch int
+
+const (
+	// direct passes the container's arguments on to Consul.
+	direct launch = iota
+	// imageDefault has no arguments, so the image would start a dev server.
+	imageDefault
+	// inShell ignores further arguments: the script must load the config.
+	inShell
+	// opaque is a program that we cannot see into.
+	opaque
+)
+
+// agent is a container of the pod's own that runs Consul.
+type agent struct {
+	*container
+	launch launch
+	// flags follow "consul agent". A variable is written $(NAME) in them.
+	flags []string
+	// scriptLoadsConfig is set when the script passes our directory on in some way.
+	scriptLoadsConfig bool
+}
+
+const configDirFlag = "-config-dir=" + contract.ConfigDir
+
+// findAgent returns the pod's agent, or nil if it has none.
+func findAgent(spec *podSpec, name string) (*agent, *refusal) {
+	if name == noAgent {
+		return nil, nil
+	}
+	var found *agent
+	for c := range spec.allContainers {
+		if name != "" && c.Name != name {
+			continue
+		}
+		if !c.keepsRunning() {
+			if name == "" {
+				continue
+			}
+			return nil, refuse(badAnnotation, "annotation %s names %s, an init container that must exit: give it restartPolicy: Always",
+				agentContainerAnnotation, c.field())
+		}
+		next := recognise(c, name != "")
+		if next != nil && found != nil {
+			return nil, refuse(conflict, "%s and %s both run a Consul agent: name the one to configure in the annotation %s",
+				found.field(), c.field(), agentContainerAnnotation)
+		}
+		if next != nil {
+			found = next
+		}
+	}
+	return found, nil
+}
+
+// recognise looks at what a container runs. The image alone is not enough:
+// Consul's also serves for its CLI, and other images have an agent verb too.
+func recognise(c *container, named bool) *agent {
+	official := isConsulImage(c.Image)
+	if len(c.Command) == 0 {
+		if len(c.Args) == 0 && official {
+			return &agent{container: c, launch: imageDefault}
+		}
+		if len(c.Args) > 0 && c.Args[0] == "agent" && (official || named) {
+			return &agent{container: c, flags: c.Args[1:]}
+		}
+	}
+	words := slices.Concat(c.Command, c.Args)
+	if script, parameters, ok := shellScript(words); ok {
+		if found := agentInScript(script, parameters, official || named); found != nil {
+			found.container = c
+			return found
+		}
+	} else if flags, ok := agentFlags(words, official || named); ok {
+		return &agent{container: c, flags: flags}
+	}
+	if named {
+		return &agent{container: c, launch: opaque}
+	}
+	return nil
+}
+
+func isConsulImage(image string) bool {
+	image, _, _ = strings.Cut(image, "@")
+	name, _, _ := strings.Cut(image[strings.LastIndexByte(image, '/')+1:], ":")
+	return name == "consul" || name == "consul-enterprise"
+}
+
+// mentionOnly lists programs that take "consul agent" as text.
+var mentionOnly = []string{"echo", "printf", "logger", "grep", "pgrep", "pkill", "pidof", "man"}
+
+// agentFlags finds "consul agent" in a command, behind any wrapper such as tini or env.
+func agentFlags(words []string, trustEntrypoint bool) ([]string, bool) {
+	for i := 1; i < len(words); i++ {
+		if words[i] != "agent" {
+			continue
+		}
+		program := path.Base(words[i-1])
+		if program == "consul" || trustEntrypoint && (program == "docker-entrypoint.sh" || strings.HasPrefix(program, "$(")) {
+			return words[i+1:], !slices.Contains(mentionOnly, path.Base(words[0]))
+		}
+	}
+	return nil, false
+}
+
+// values yields each value of one of the agent's flags, in any of Go's spellings.
+func (a *agent) values(flag string) []string {
+	var values []string
+	for i, word := range a.flags {
+		name, value, hasValue := strings.Cut(word, "=")
+		if name != "-"+flag && name != "--"+flag {
+			continue
+		}
+		if !hasValue && i+1 < len(a.flags) {
+			value = a.flags[i+1]
+		}
+		values = append(values, value)
+	}
+	return values
+}
+
+// value returns the value that counts, which is the last.
+func (a *agent) value(flag string) (string, bool) {
+	values := a.values(flag)
+	if len(values) == 0 {
+		return "", false
+	}
+	return values[len(values)-1], true
+}
+
+func (a *agent) isServer() bool {
+	return slices.ContainsFunc([]string{"server", "dev"}, func(flag string) bool {
+		value, set := a.value(flag)
+		return set && !strings.EqualFold(value, "false")
+	})
+}
+
+func (a *agent) loadsConfig() bool {
+	is := func(want string) func(string) bool {
+		return func(value string) bool { return path.Clean(value) == want }
+	}
+	return a.scriptLoadsConfig ||
+		slices.ContainsFunc(a.values("config-dir"), is(contract.ConfigDir)) ||
+		slices.ContainsFunc(a.values("config-file"), is(path.Join(contract.ConfigDir, contract.ConfigFileName)))
+}
+
+// loadConfig makes the agent read the directory that client-acl-init writes.
+func (m *mutation) loadConfig() *refusal {
+	a := m.agent
+	if a.loadsConfig() {
+		return nil
+	}
+	switch a.launch {
+	case direct:
+		m.extend(a.pointer("args"), a.Args != nil, encode(configDirFlag))
+	case imageDefault:
+		m.extend(a.pointer("args"), a.Args != nil, encode("agent"), encode(configDirFlag))
+		m.warn("%s has no arguments, so its image would start a dev server: it runs as a client agent instead", a.field())
+	case inShell:
+		return refuse(configNotLoaded, "%s.command starts Consul inside a shell, which would never load legate's config: "+
+			"add %s after \"consul agent\". If this is no agent, set the annotation %s to %q",
+			a.field(), configDirFlag, agentContainerAnnotation, noAgent)
+	case opaque:
+		m.warn("legate cannot see how %s starts Consul: make sure that it passes %s", a.field(), configDirFlag)
+	}
+	return nil
+}
