@@ -1,0 +1,90 @@
+{{/*
+The credentials that this release's pods need, by file name: each is a Secret's
+name and key, with the value if it was given inline.
+*/}}
+{{- define "legate.credentials" -}}
+{{- $global := .Values.global }}
+{{- $registers := include "legate.runsServerACLInit" . }}
+{{- $needed := dict }}
+{{- if $global.tls.enabled }}
+  {{- $_ := set $needed "ca" (list "global.tls.caCert" $global.tls.caCert) }}
+{{- end }}
+{{- if or $registers (and (include "legate.clientEnabled" .) (include "legate.mountsGossipKey" .)) }}
+  {{- $_ := set $needed "gossip-key" (list "global.gossipEncryption" $global.gossipEncryption) }}
+{{- end }}
+{{- if $registers }}
+  {{- $_ := set $needed "token" (list "global.acls.bootstrapToken" $global.acls.bootstrapToken) }}
+  {{- $_ := set $needed "host-ca" (list "authMethod.caCert" .Values.authMethod.caCert) }}
+{{- end }}
+{{- $found := dict }}
+{{- range $file, $credential := $needed }}
+  {{- with last $credential }}
+    {{- if .value }}
+      {{- $_ := set $found $file (dict "name" (include "legate.name" (list $ "credentials")) "key" $file "value" .value) }}
+    {{- else if .secretName }}
+      {{- $_ := set $found $file (dict "name" .secretName "key" (.secretKey | default "tls.crt")) }}
+    {{- else if .file }}
+      {{- fail (printf "%[1]s.file is a path that pods cannot read: name a Secret with secretName and secretKey, or use --set-file %[1]s.value=%[2]s" (first $credential) .file) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- toJson $found }}
+{{- end }}
+
+{{/* Without a login there is no KV to fetch the gossip key from. */}}
+{{- define "legate.mountsGossipKey" -}}
+{{- if or (eq .Values.global.gossipEncryption.delivery "secret") (not .Values.global.acls.manageSystemACLs) }}true{{ end }}
+{{- end }}
+
+{{/* (root, files...) A volume with the values file and those of the credentials that are set. */}}
+{{- define "legate.configVolume" -}}
+{{- $credentials := include "legate.credentials" (first .) | fromJson -}}
+- name: config
+  projected:
+    sources:
+      - configMap: {name: {{ include "legate.name" (list (first .) "config") }}}
+      {{- range $file := rest . }}
+      {{- with get $credentials $file }}
+      - secret:
+          name: {{ .name | quote }}
+          items: [{key: {{ .key | quote }}, path: {{ $file }}}]
+      {{- end }}
+      {{- end }}
+{{- end }}
+
+{{/* The values that the binaries read, with each credential replaced by where it is mounted. */}}
+{{- define "legate.config" -}}
+{{- $values := pick .Values "global" "externalServers" "authMethod" "client" "init" "sidecar" | deepCopy }}
+{{- $_ := set $values "client" (pick $values.client "enabled" "join" "exposeGossipPorts" "hostNetwork" "image" "nodeMeta") }}
+{{- /* As a subchart, global also holds the parent's keys. */}}
+{{- $known := (.Files.Get "keys.yaml" | fromYaml).known }}
+{{- range $key, $_ := $values.global }}
+  {{- if not (has $key $known.global) }}{{ $_ := unset $values.global $key }}{{ end }}
+{{- end }}
+{{- $_ := set $values.global "acls" (pick $values.global.acls "manageSystemACLs" "bootstrapToken") }}
+
+{{- $global := $values.global }}
+{{- range $file, $credential := dict "ca" $global.tls.caCert "token" $global.acls.bootstrapToken "gossip-key" $global.gossipEncryption "host-ca" $values.authMethod.caCert }}
+  {{- if or $credential.secretName $credential.value $credential.file }}
+    {{- $_ := set $credential "file" (print "/etc/legate/config/" $file) }}
+  {{- end }}
+  {{- $_ := unset $credential "value" }}
+{{- end }}
+{{- if not $global.tls.enabled }}{{ $_ := unset $global.tls "caCert" }}{{ end }}
+
+{{- /* Helm drops a key that the user set to null, and the binaries would put their default back. */}}
+{{- range list $values.init $values.sidecar }}
+  {{- $resources := dict }}
+  {{- range $kind := list "requests" "limits" }}{{ $_ := set $resources $kind (dict "cpu" nil "memory" nil) }}{{ end }}
+  {{- range $kind, $amounts := .resources }}
+    {{- range $name, $amount := $amounts }}{{ $_ := set (get $resources $kind) $name $amount }}{{ end }}
+  {{- end }}
+  {{- $_ := set . "resources" $resources }}
+{{- end }}
+
+{{- if include "legate.clientEnabled" . }}
+  {{- $agent := dict "namespace" .Release.Namespace "name" (include "legate.name" (list . "client")) }}
+  {{- $_ := set $values.authMethod "nodeAgents" (append ($values.authMethod.nodeAgents | default list) $agent | uniq) }}
+{{- end }}
+{{- toYaml $values }}
+{{- end }}

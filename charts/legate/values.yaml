@@ -1,0 +1,245 @@
+# One schema for the chart and the binaries, with consul-k8s's key names wherever
+# it has one. docs/values.md is the reference.
+#
+# A credential is a Secret in the release's namespace (secretName, secretKey), or
+# a value, best given by --set-file. `file` is for the binaries outside a cluster.
+#
+# Tolerations, node selectors, affinities, annotations and updateStrategy take
+# plain YAML or YAML in a string.
+
+global:
+  # This cluster's name in Consul. Clusters that share servers need different names.
+  name: consul
+  # What client.enabled: "-" follows. It does not turn the webhook off.
+  enabled: true
+  # Empty asks the servers.
+  datacenter: ""
+  domain: consul
+  # The agents' image. Keep it no newer than the servers.
+  image: hashicorp/consul:1.14.11
+  # Like [{name: registry-login}].
+  imagePullSecrets: []
+  imagePullPolicy: ""
+  logLevel: info
+  logJSON: false
+  # For every object and pod of the chart.
+  extraLabels: {}
+  # Where agents send DNS queries outside Consul's domain.
+  recursors: []
+  # Bounds every request to Consul but a login, which may be queued for minutes.
+  consulAPITimeout: 15s
+
+  # The servers' gossip key.
+  gossipEncryption:
+    secretName: ""
+    secretKey: ""
+    value: ""
+    file: ""
+    # kv: pods fetch the key from Consul after their login.
+    # secret: each pod mounts secretName from its own namespace.
+    delivery: kv
+
+  tls:
+    enabled: true
+    # The servers' CA. Without one, the system's roots are used.
+    caCert:
+      secretName: ""
+      # Empty means tls.crt.
+      secretKey: ""
+      value: ""
+      file: ""
+    # Agents get certificates from the servers, which need auto_encrypt.allow_tls.
+    # Node agents can serve HTTPS only with this.
+    enableAutoEncrypt: false
+    # Agents check the servers' names on RPC.
+    verify: true
+    # Node agents that serve HTTPS serve no HTTP.
+    httpsOnly: true
+
+  acls:
+    # false is for a Consul without ACLs: no auth method and no logins.
+    manageSystemACLs: true
+    # The operator's token. Only server-acl-init gets it.
+    bootstrapToken:
+      secretName: ""
+      secretKey: ""
+      value: ""
+      file: ""
+    # These three are for the server-acl-init Deployment.
+    resources:
+      requests: {cpu: 50m, memory: 64Mi}
+      limits: {memory: 256Mi}
+    tolerations: null
+    nodeSelector: null
+
+  # With both switches on, agents keep Prometheus metrics.
+  metrics:
+    enabled: false
+    enableAgentMetrics: false
+    agentMetricsRetentionTime: 1m
+
+  federation:
+    # A second name for externalServers.k8sAuthMethodHost.
+    k8sAuthMethodHost: ""
+
+externalServers:
+  enabled: true
+  # Required. Each is a host or host:port, and all are tried.
+  hosts: []
+  # Also the port for plain HTTP.
+  httpsPort: 8501
+  # The name in the servers' certificate, if not their address.
+  tlsServerName: ""
+  # Verify HTTPS by the system's roots, and keep caCert for the agents' RPC.
+  useSystemRoots: false
+  # This cluster's API server, as Consul reaches it. Empty finds and proves one.
+  k8sAuthMethodHost: ""
+
+authMethod:
+  # kubernetes: Consul asks the API server about each login.
+  # jwt: Consul checks signatures itself; faster, and needs no route to this cluster.
+  type: kubernetes
+  # Replaces the method's name, for server-acl-init and the pods alike.
+  name: ""
+  # Take over a method and role that consul-k8s made.
+  adopt: false
+  # The CA behind the Host or jwksURL, if not the cluster's own.
+  caCert:
+    secretName: ""
+    secretKey: ""
+    value: ""
+    file: ""
+  # For jwt: have Consul fetch the signing keys from here.
+  jwksURL: ""
+  # Grant the service identity <service account>, not <service account>-<namespace>.
+  bareServiceNames: false
+  # Service accounts that may use any node name, like [{namespace: infra, name: agent}].
+  # The chart adds its own DaemonSet's.
+  nodeAgents: []
+
+# The agent on each node. join, exposeGossipPorts, hostNetwork, image and nodeMeta
+# also apply to injected agents.
+client:
+  # true, false, or "-" for global.enabled.
+  enabled: false
+  # host or host:port. Empty means externalServers.hosts, on 8301.
+  join: []
+  # Gossip on the node's address, for servers that cannot route to pods.
+  exposeGossipPorts: false
+  hostNetwork: false
+  # Empty means global.image.
+  image: ""
+  nodeMeta: {}
+  # Serve gRPC on the node's address, at 8502.
+  grpc: true
+  # Empty means ClusterFirst, or ClusterFirstWithHostNet with hostNetwork.
+  dnsPolicy: ""
+  # Keep the agent's data on the node. securityContext.runAsUser must be able to write there.
+  dataDirectoryHostPath: ""
+  # Agent config, as JSON in a string or as plain YAML. HOST_IP, POD_IP and HOSTNAME are substituted.
+  extraConfig: null
+  # Like [{type: secret, name: agent-extras, load: true}], mounted at /consul/userconfig/<name>.
+  extraVolumes: []
+  extraEnvironmentVars: {}
+  resources:
+    requests: {cpu: 100m, memory: 100Mi}
+    limits: {memory: 256Mi}
+  priorityClassName: ""
+  extraLabels: {}
+  # The user of Consul's image. Set it to null where the namespace assigns one.
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 100
+    runAsGroup: 1000
+    fsGroup: 1000
+  # Laid over each container's restricted defaults.
+  containerSecurityContext:
+    client: null
+    aclInit: null
+  tolerations: null
+  nodeSelector: null
+  affinity: null
+  annotations: null
+  updateStrategy: null
+  serviceAccount:
+    annotations: null
+
+# The injected client-acl-init container.
+init:
+  image: ghcr.io/legate-k8s/client-acl-init:0.1.0
+  # Equal requests and limits keep a Guaranteed pod so.
+  resources:
+    requests: {cpu: 100m, memory: 32Mi}
+    limits: {cpu: 100m, memory: 32Mi}
+  # How long it tries before the kubelet starts it again.
+  timeout: 5m
+
+# The injected agent.
+sidecar:
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {cpu: 100m, memory: 128Mi}
+  # In host-port mode each sidecar gets one of these, by TCP and UDP.
+  hostPorts:
+    first: 22000
+    last: 23999
+
+webhook:
+  image: ghcr.io/legate-k8s/legate:0.1.0
+  replicas: 2
+  # For an API server that cannot route to pods.
+  hostNetwork: false
+  # null means 10250, which private GKE clusters leave open; with hostNetwork, 9443.
+  port: null
+  # Health, readiness and metrics, by plain HTTP.
+  statusPort: 9440
+  # How long the API server waits for an answer.
+  timeoutSeconds: 10
+  # How long a stopping replica goes on serving. Whole seconds.
+  shutdownDelay: 10s
+  # By default the webhook issues and rotates its own certificates.
+  tls:
+    # How long a replaced CA stays trusted.
+    rotationOverlap: 10m
+    certManager:
+      enabled: false
+      # Like {kind: ClusterIssuer, name: internal}. null makes a private CA.
+      issuerRef: null
+    # Or a kubernetes.io/tls Secret of your own, and the PEM of its CA.
+    secretName: ""
+    caBundle: ""
+  resources:
+    requests: {cpu: 100m, memory: 64Mi}
+    limits: {memory: 256Mi}
+  priorityClassName: ""
+  extraLabels: {}
+  annotations: null
+  tolerations: null
+  nodeSelector: null
+  # null prefers different nodes for the replicas.
+  affinity: null
+
+serverACLInit:
+  # false leaves only its service account and RBAC, for running it beside the servers.
+  enabled: true
+  # Empty means webhook.image.
+  image: ""
+  # Health, readiness and metrics, by plain HTTP.
+  statusPort: 9440
+  # Deletes the tokens of pods that are gone.
+  reaper:
+    enabled: true
+    gracePeriod: 5m
+  extraArgs: []
+  priorityClassName: ""
+  annotations: null
+
+# Both need the Prometheus Operator. The labels are for your Prometheus's selectors.
+monitoring:
+  podMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  alerts:
+    enabled: false
+    labels: {}
