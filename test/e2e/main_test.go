@@ -77,7 +77,13 @@ func run(ctx context.Context, m *testing.M) (code int, err error) {
 		}
 		defer func() { err = errors.Join(err, provider.RemoveAll(ctx)) }()
 	}
-	if scratch, err = os.MkdirTemp("", "legate-e2e-"); err != nil {
+	state, err := cluster.StateDir()
+	if err != nil {
+		return 0, err
+	}
+	// Under a fixed name, so that a killed run's archives go with the next run.
+	scratch = filepath.Join(state, "scratch")
+	if err := os.MkdirAll(scratch, 0o700); err != nil {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()

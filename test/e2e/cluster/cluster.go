@@ -57,7 +57,7 @@ type Cluster interface {
 // Choose returns the provider of that name. With none, it is kind where a
 // Docker engine runs. Unless keep is set, the clusters are meant to end with this process.
 func Choose(ctx context.Context, name string, keep bool) (Provider, error) {
-	state, err := stateDir()
+	state, err := StateDir()
 	if err != nil {
 		return nil, err
 	}
@@ -76,8 +76,8 @@ func Choose(ctx context.Context, name string, keep bool) (Provider, error) {
 	return nil, fmt.Errorf("there is no provider %q: use kind or namespaces", name)
 }
 
-// stateDir agrees with node.sh.
-func stateDir() (string, error) {
+// StateDir is where the clusters keep their files. node.sh agrees with it.
+func StateDir() (string, error) {
 	dir := os.Getenv("LEGATE_E2E_STATE")
 	if dir == "" {
 		cache, err := os.UserCacheDir()

@@ -39,8 +39,14 @@ on() {
   KUBECONFIG=/etc/kubernetes/super-admin.conf nsenter --all --target "$(init_pid)" "$@"
 }
 
+# Nodes start side by side, but a clean waits for those that a killed run was still starting.
+lock() {
+  mkdir -p "${state%/*}"
+  exec 8>"$state.lock"
+  flock "$1" 8
+}
+
 make_switch() {
-  mkdir -p "$state"
   [ -e "$state/name" ] || echo "legate-e2e-$RANDOM$RANDOM" >"$state/name"
   name=$(cat "$state/name")
   [ ! -e "/run/netns/$name" ] || return 0
@@ -225,7 +231,7 @@ start() {
     enter_cgroups
     exec ip netns exec "$name-$n" setsid unshare --mount --pid --uts --ipc --cgroup --fork --kill-child --mount-proc \
       "$self" boot "$n" "$control"
-  ) &>node.log </dev/null &
+  ) &>node.log </dev/null 8>&- &
   echo $! >pid
   await on kubectl wait "node/node$n" --for condition=Ready --timeout 5s
   await on kubectl get serviceaccount default
@@ -256,6 +262,7 @@ stop() {
 }
 
 clean() {
+  lock --exclusive
   [ -e "$state/name" ] || return 0
   for number in {1..9}; do
     select_node "$number"
@@ -267,7 +274,14 @@ clean() {
 
 verb=${1:?verb}
 case $verb in
-  start) mkdir -p "$state"; (flock 9; make_switch) 9<"$state"; select_node "${2-}"; control=${3:?control node}; start ;;
+  start)
+    control=${3:?control node}
+    lock --shared
+    mkdir -p "$state"
+    (flock 9; make_switch) 9<"$state"
+    select_node "$2"
+    start
+    ;;
   boot) select_node "$2"; control=$3; boot ;;
   on) select_node "${2-}"; on "${@:3}" ;;
   connect) select_node "${2-}"; exec nsenter "--net=/run/netns/$name-$n" busybox nc "$addr" "${3:?port}" ;;
