@@ -66,7 +66,7 @@
   {{- $_ := set $optional "use-system-roots" $servers.useSystemRoots }}
   {{- $_ := set $optional "auto-encrypt" $global.tls.enableAutoEncrypt }}
   {{- $_ := set $optional "skip-rpc-verify" (not $global.tls.verify) }}
-  {{- $_ := set $optional "connect-ca" $global.tls.enableAutoEncrypt }}
+  {{- $_ := set $optional "connect-ca" (and $global.tls.enableAutoEncrypt $global.tls.httpsOnly) }}
 {{- end }}
 {{- $_ := set $optional "token-sink-file" "/consul/login/acl-token" }}
 {{- if $global.acls.manageSystemACLs }}
