@@ -31,7 +31,7 @@ func nodeAgentAnswersUDPForAMinute(t *testing.T) {
 	assert.Equal(t, pod.Status.HostIP, member.Addr)
 	assert.EqualValues(t, contract.GossipPort, member.Port)
 	_, err := consul.sh(t.Context(), fmt.Sprintf("nc -w 2 %s %d </dev/null", pod.Status.PodIP, member.Port))
-	require.ErrorContains(t, err, "nc", "the server must have no route to the pod's own address")
+	require.ErrorContains(t, err, "exit code 1", "the server must have no route to the pod's own address")
 
 	coordinate := func() string { return fmt.Sprint(harness.Must(consul.Agent().Self())(t)["Coord"]) }
 	for range 6 {

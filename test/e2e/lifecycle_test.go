@@ -69,7 +69,7 @@ func uninstallBlocksNothingAndRemoveTakesOnlyWhatIsOurs(t *testing.T) {
 	require.NoError(t, err)
 	role, _, err := consul.ACL().RoleCreate(&api.ACLRole{Name: neighbour}, nil)
 	require.NoError(t, err)
-	key := contract.Cluster(clusterName + "0").GossipKeyPath()
+	key := (clusterName + "0").GossipKeyPath()
 	harness.Must(consul.KV().Put(&api.KVPair{Key: key}, nil))(t)
 
 	ns := newNamespace(t, contract.InjectEnabled)

@@ -38,7 +38,7 @@ func BenchmarkTimeToReady(b *testing.B) {
 			pod.Spec.InitContainers = kind.init
 			// The kubelet looks at its containers once a second. Meet that clock at every phase.
 			time.Sleep(time.Duration(round*370%1000) * time.Millisecond)
-			kinds[i].times = append(kind.times, timeToReady(kind.ns, pod))
+			kinds[i].times = append(kinds[i].times, timeToReady(kind.ns, pod))
 		}
 	}
 
