@@ -136,13 +136,17 @@ func (p *Pod) Init(ctx context.Context) error {
 	return nil
 }
 
+// HostPath says where on this machine a container's path is. The container must exist.
+func (p *Pod) HostPath(container, path string) string {
+	return p.hostPath(p.Container(container), path)
+}
+
 // ReadFile reads a file as a container sees it.
 func (p *Pod) ReadFile(container, path string) (string, error) {
-	spec := p.Container(container)
-	if spec == nil {
+	if p.Container(container) == nil {
 		return "", fmt.Errorf("pod %s has no container %s", p.Name, container)
 	}
-	content, err := os.ReadFile(p.hostPath(spec, path))
+	content, err := os.ReadFile(p.HostPath(container, path))
 	return string(content), err
 }
 
