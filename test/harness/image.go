@@ -82,7 +82,15 @@ func (p *Pod) consulScript() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	hcl := fmt.Sprintf(`disable_update_check = true, addresses { http = %q }, ports { http = %d, https = -1, dns = -1, grpc = -1, grpc_tls = -1 }`, Loopback, port)
+	serverPort := p.node.serverPort
+	if serverPort == 0 {
+		// Never 8300, which may be a Consul of this machine's.
+		if serverPort, err = FreePort(); err != nil {
+			return "", err
+		}
+	}
+	hcl := fmt.Sprintf(`disable_update_check = true, addresses { http = %q }, ports { http = %d, server = %d, https = -1, dns = -1, grpc = -1, grpc_tls = -1 }`,
+		Loopback, port, serverPort)
 	script := fmt.Sprintf("#!/bin/sh\n[ \"$1\" = agent ] && set -- \"$@\" -bind=%s -hcl='%s'\nexec '%s' \"$@\"\n",
 		p.gossipIP(), hcl, strings.ReplaceAll(consul, "'", `'\''`))
 	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(script), 0o700)); err != nil {

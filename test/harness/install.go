@@ -32,7 +32,7 @@ func StartInstall(ctx context.Context, kube *Kube, consul *Consul, name, values 
 	}
 	return &Install{
 		Cluster: contract.Cluster(name), Values: values,
-		Kube: kube, Consul: consul, Webhook: webhook, Node: kube.NewNode(name + "-node"),
+		Kube: kube, Consul: consul, Webhook: webhook, Node: kube.NewNode(name + "-node").Joining(consul),
 	}, nil
 }
 

@@ -27,10 +27,19 @@ type Node struct {
 	Name string
 	IP   string
 	kube *Kube
+	// serverPort is where agents ask for their auto_encrypt certificate. They
+	// have not joined by then, and would assume 8300.
+	serverPort int
 }
 
 // NewNode returns a node of this cluster.
 func (k *Kube) NewNode(name string) *Node { return &Node{Name: name, IP: loopbackIP(), kube: k} }
+
+// Joining names the Consul that the node's agents join. Those with auto_encrypt need it.
+func (n *Node) Joining(consul *Consul) *Node {
+	n.serverPort = consul.Servers[0].rpcPort
+	return n
+}
 
 // loopbackIP returns an address of its own on Linux, where all of 127/8 is local.
 func loopbackIP() string {
