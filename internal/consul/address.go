@@ -13,7 +13,7 @@ import (
 
 // SplitAddress takes a host or host:port. The port is 0 if there is none.
 func SplitAddress(address string) (host string, port int, err error) {
-	if ip, err := netip.ParseAddr(strings.TrimSuffix(strings.TrimPrefix(address, "["), "]")); err == nil {
+	if ip, err := netip.ParseAddr(strings.TrimSuffix(strings.TrimPrefix(address, "["), "]")); err == nil && ip.Zone() == "" {
 		return ip.String(), 0, nil
 	}
 	host = address
@@ -26,7 +26,7 @@ func SplitAddress(address string) (host string, port int, err error) {
 			return "", 0, fmt.Errorf("%q is not a host or host:port, with a port from 1 to 65535", address)
 		}
 	}
-	if _, err := netip.ParseAddr(host); err != nil && !isHostName(host) {
+	if ip, err := netip.ParseAddr(host); (err != nil || ip.Zone() != "") && !isHostName(host) {
 		return "", 0, fmt.Errorf("%q is not a host or host:port", address)
 	}
 	return host, port, nil

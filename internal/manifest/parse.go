@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -57,6 +58,10 @@ func parseJSON(text string) ([]document, error) {
 	}
 }
 
+// needsQuotes matches text that the encoder would leave bare and kubectl's YAML
+// 1.1 would misread, and text that a block scalar would not keep.
+var needsQuotes = regexp.MustCompile(`^(?i:y|n|yes|no|on|off|<<|=)$|^[-+]?[0-9][0-9_:.]*$|^\s|[\x{85}\x{2028}\x{2029}]`)
+
 // readJSON reads one value as nodes that print as block YAML.
 func readJSON(decoder *jsontext.Decoder) (*yaml.Node, error) {
 	token, err := decoder.ReadToken()
@@ -66,8 +71,11 @@ func readJSON(decoder *jsontext.Decoder) (*yaml.Node, error) {
 	node := &yaml.Node{Kind: yaml.ScalarNode}
 	switch token.Kind() {
 	case '"':
-		// Encode quotes what YAML 1.1 would take for another type, such as "on".
-		return node, node.Encode(token.String())
+		node.Tag, node.Value = "!!str", token.String()
+		if needsQuotes.MatchString(node.Value) {
+			node.Style = yaml.DoubleQuotedStyle
+		}
+		return node, nil
 	case '{':
 		node.Kind = yaml.MappingNode
 	case '[':
