@@ -3,9 +3,6 @@ package main
 import (
 	"io"
 	"log/slog"
-	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -30,17 +27,11 @@ func newWebhookCommand() *cobra.Command {
   legate webhook --config values.yaml --listen :10250 --status-listen :9440 --name legate-webhook`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			values, err := config.Load(valuesFile)
+			values, err := loadValues(cmd, valuesFile)
 			if err != nil {
 				return err
 			}
-			log := useServerLog(cmd.ErrOrStderr(), &values.Global)
-			for _, notice := range values.Notices {
-				log.Info(notice)
-			}
-			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
-			defer stop()
-			return controller.RunWebhook(ctx, values, opts, log)
+			return controller.RunWebhook(cmd.Context(), values, opts, useServerLog(cmd.ErrOrStderr(), &values.Global))
 		},
 	}
 	flags := cmd.Flags()

@@ -74,12 +74,9 @@
   {{- $_ := set $optional "acl-auth-method" (.Values.authMethod.name | default (print $global.name $suffix)) }}
   {{- $_ := set $optional "bearer-token-file" "/consul/bearer/token" }}
 {{- end }}
-{{- with $global.gossipEncryption }}
-  {{- if not (or .secretName .value .file) }}
-  {{- else if include "legate.mountsGossipKey" $ }}{{ $_ := set $optional "gossip-key-file" "/consul/gossip/key" }}
-  {{- else }}{{ $_ := set $optional "gossip-key-from-kv" true }}
-  {{- end }}
-{{- end }}
+{{- $delivery := include "legate.gossipKeyDelivery" . }}
+{{- $_ := set $optional "gossip-key-from-kv" (eq $delivery "kv") }}
+{{- $_ := set $optional "gossip-key-file" (and (eq $delivery "secret") "/consul/gossip/key") }}
 {{- range $flag, $value := $optional }}
   {{- if $value }}{{ $args = append $args (print "-" $flag "=" $value) }}{{ end }}
 {{- end }}

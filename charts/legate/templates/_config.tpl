@@ -9,7 +9,7 @@ name and key, with the value if it was given inline.
 {{- if $global.tls.enabled }}
   {{- $_ := set $needed "ca" (list "global.tls.caCert" $global.tls.caCert) }}
 {{- end }}
-{{- if or $registers (and (include "legate.clientEnabled" .) (include "legate.mountsGossipKey" .)) }}
+{{- if eq $global.gossipEncryption.delivery "kv" | ternary $registers (include "legate.clientEnabled" .) }}
   {{- $_ := set $needed "gossip-key" (list "global.gossipEncryption" $global.gossipEncryption) }}
 {{- end }}
 {{- if $registers }}
@@ -31,11 +31,6 @@ name and key, with the value if it was given inline.
 {{- toJson $found }}
 {{- end }}
 
-{{/* Without a login there is no KV to fetch the gossip key from. */}}
-{{- define "legate.mountsGossipKey" -}}
-{{- if or (eq .Values.global.gossipEncryption.delivery "secret") (not .Values.global.acls.manageSystemACLs) }}true{{ end }}
-{{- end }}
-
 {{/* (root, files...) A volume with the values file and those of the credentials that are set. */}}
 {{- define "legate.configVolume" -}}
 {{- $credentials := include "legate.credentials" (first .) | fromJson -}}
@@ -52,7 +47,7 @@ name and key, with the value if it was given inline.
       {{- end }}
 {{- end }}
 
-{{/* The values that the binaries read, with each credential replaced by where it is mounted. */}}
+{{/* The values that the binaries read, with each credential replaced by its file, which is mounted beside them. */}}
 {{- define "legate.config" -}}
 {{- $values := pick .Values "global" "externalServers" "authMethod" "client" "init" "sidecar" | deepCopy }}
 {{- $_ := set $values "client" (pick $values.client "enabled" "join" "exposeGossipPorts" "hostNetwork" "image" "nodeMeta") }}
@@ -66,7 +61,7 @@ name and key, with the value if it was given inline.
 {{- $global := $values.global }}
 {{- range $file, $credential := dict "ca" $global.tls.caCert "token" $global.acls.bootstrapToken "gossip-key" $global.gossipEncryption "host-ca" $values.authMethod.caCert }}
   {{- if or $credential.secretName $credential.value $credential.file }}
-    {{- $_ := set $credential "file" (print "/etc/legate/config/" $file) }}
+    {{- $_ := set $credential "file" $file }}
   {{- end }}
   {{- $_ := unset $credential "value" }}
 {{- end }}

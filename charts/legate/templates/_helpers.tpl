@@ -88,15 +88,25 @@ livenessProbe:
   failureThreshold: 6
 {{- end }}
 
-{{/* Switches: each gives "true" or nothing. */}}
+{{/* A switch gives "true" or nothing. */}}
 
 {{- define "legate.clientEnabled" -}}
 {{- $switch := toString .Values.client.enabled }}
 {{- if or (eq $switch "true") (and (eq $switch "-") .Values.global.enabled) }}true{{ end }}
 {{- end }}
 
+{{/* How agents get the gossip key: kv, secret, or nothing if there is none. */}}
+{{- define "legate.gossipKeyDelivery" -}}
+{{- with .Values.global.gossipEncryption }}{{ if or .secretName .value .file }}{{ .delivery }}{{ end }}{{ end }}
+{{- end }}
+
+{{/* Without ACLs its only job is to publish the gossip key. */}}
+{{- define "legate.needsServerACLInit" -}}
+{{- if or .Values.global.acls.manageSystemACLs (eq (include "legate.gossipKeyDelivery" .) "kv") }}true{{ end }}
+{{- end }}
+
 {{- define "legate.runsServerACLInit" -}}
-{{- if and .Values.global.acls.manageSystemACLs .Values.serverACLInit.enabled }}true{{ end }}
+{{- if and .Values.serverACLInit.enabled (include "legate.needsServerACLInit" .) }}true{{ end }}
 {{- end }}
 
 {{/* The Secret with the webhook's certificate, or nothing if it issues its own. */}}

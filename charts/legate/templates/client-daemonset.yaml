@@ -3,7 +3,7 @@
 {{- $client := .Values.client }}
 {{- $id := list . "client" }}
 {{- $credentials := include "legate.credentials" . | fromJson }}
-{{- $gossipKey := and (include "legate.mountsGossipKey" .) (get $credentials "gossip-key") }}
+{{- $gossipKey := and (eq $global.gossipEncryption.delivery "secret") (get $credentials "gossip-key") }}
 {{- $login := $global.acls.manageSystemACLs }}
 {{- $https := include "legate.clientHTTPS" . }}
 {{- $http := not (and $https $global.tls.httpsOnly) }}

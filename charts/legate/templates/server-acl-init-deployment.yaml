@@ -50,5 +50,6 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/legate/config, readOnly: true}
       volumes:
-        {{- include "legate.configVolume" (list . "ca" "token" "gossip-key" "host-ca") | nindent 8 }}
+        {{- $gossipKey := eq .Values.global.gossipEncryption.delivery "kv" | ternary "gossip-key" "" }}
+        {{- include "legate.configVolume" (list . "ca" "token" "host-ca" $gossipKey) | nindent 8 }}
 {{- end }}

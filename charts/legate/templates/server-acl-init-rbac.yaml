@@ -1,10 +1,10 @@
-{{- if .Values.global.acls.manageSystemACLs }}
+{{- if include "legate.needsServerACLInit" . }}
 {{- $id := list . "server-acl-init" }}
 {{- $name := include "legate.name" $id }}
 {{- $reviewer := print .Values.global.name "-auth-method" }}
 {{- $probe := print $reviewer "-probe" }}
 {{- $beside := not .Values.serverACLInit.enabled }}
-{{- $keepsToken := and $beside (eq .Values.authMethod.type "kubernetes") }}
+{{- $keepsToken := and $beside .Values.global.acls.manageSystemACLs (eq .Values.authMethod.type "kubernetes") }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -46,6 +46,7 @@ rules:
   {{- end }}
 ---
 {{ include "legate.binding" (list . "Role" $name "server-acl-init") }}
+{{- if .Values.global.acls.manageSystemACLs }}
 {{- range list $reviewer $probe }}
 ---
 apiVersion: v1
@@ -70,6 +71,7 @@ rules:
   - {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
 ---
 {{ include "legate.binding" (list . "ClusterRole" $reviewer "auth-method") }}
+{{- end }}
 {{- if $keepsToken }}
 ---
 # A run without -watch leaves Consul a reviewer's token that does not expire.
