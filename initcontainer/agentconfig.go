@@ -32,7 +32,8 @@ type agentConfig struct {
 	VerifyServerHostname bool         `json:"verify_server_hostname,omitempty"`
 	AutoEncrypt          *autoEncrypt `json:"auto_encrypt,omitempty"`
 
-	ACL *agentACL `json:"acl,omitempty"`
+	ACL      *agentACL           `json:"acl,omitempty"`
+	Services []serviceDefinition `json:"services,omitempty"`
 }
 
 type agentPorts struct {
@@ -51,9 +52,10 @@ type agentACL struct {
 	Tokens        agentTokens `json:"tokens"`
 }
 
-// agentTokens has no default token, which would serve every caller that has none.
 type agentTokens struct {
 	Agent string `json:"agent"`
+	// Default serves every caller that has no token, so it is set only on request.
+	Default string `json:"default,omitempty"`
 }
 
 // systemRoots is where Consul's own images keep them.
@@ -66,6 +68,7 @@ func (s *session) agentConfig() agentConfig {
 		AdvertiseAddr: s.Advertise,
 		RetryJoin:     s.Join,
 		Encrypt:       s.gossipKey,
+		Services:      s.services(),
 	}
 	if config.NodeName != "" {
 		config.NodeID = contract.Cluster(s.Cluster).NodeID(config.NodeName)
@@ -82,7 +85,10 @@ func (s *session) agentConfig() agentConfig {
 		s.configureTLS(&config)
 	}
 	if s.token != "" {
-		config.ACL = &agentACL{Enabled: true, DefaultPolicy: "deny", DownPolicy: "extend-cache", Tokens: agentTokens{s.token}}
+		config.ACL = &agentACL{Enabled: true, DefaultPolicy: "deny", DownPolicy: "extend-cache", Tokens: agentTokens{Agent: s.token}}
+		if s.DefaultToken {
+			config.ACL.Tokens.Default = s.token
+		}
 	}
 	return config
 }
@@ -126,20 +132,16 @@ func (s *session) nodeName() string {
 	return ""
 }
 
-// extraConfigFileName sorts after contract.ConfigFileName, so its settings win.
-const extraConfigFileName = "extra-config.json"
-
 var placeholder = regexp.MustCompile(`\b(HOST_IP|POD_IP|HOSTNAME)\b`)
 
-// extraConfig returns -agent-config with its placeholders filled in.
-func (s *settings) extraConfig() (string, error) {
-	if strings.TrimSpace(s.AgentConfig) == "" {
-		return "", nil
-	}
+// fillAgentConfig replaces the placeholders in each -agent-config.
+func (s *settings) fillAgentConfig() error {
 	values := map[string]string{"HOST_IP": s.pod.hostIP, "POD_IP": s.pod.ip, "HOSTNAME": s.pod.name}
-	config := placeholder.ReplaceAllStringFunc(s.AgentConfig, func(name string) string { return values[name] })
-	if err := json.Unmarshal([]byte(config), new(map[string]json.RawMessage)); err != nil {
-		return "", fmt.Errorf("-agent-config (client.extraConfig) must be a JSON object: %w", err)
+	for i, config := range s.AgentConfig {
+		s.AgentConfig[i] = placeholder.ReplaceAllStringFunc(config, func(name string) string { return values[name] })
+		if err := json.Unmarshal([]byte(s.AgentConfig[i]), new(map[string]json.RawMessage)); err != nil {
+			return fmt.Errorf("-agent-config (client.extraConfig) must be a JSON object: %w", err)
+		}
 	}
-	return config, nil
+	return nil
 }

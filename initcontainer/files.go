@@ -43,13 +43,12 @@ func (s *session) files() ([]file, error) {
 		if err != nil {
 			return nil, err
 		}
-		extra, err := s.extraConfig()
-		if err != nil {
-			return nil, err
+		// An agent loads its files in the order of their names, and the last one wins.
+		for i, extra := range s.AgentConfig {
+			files = append(files, file{filepath.Join(s.ConfigDir, fmt.Sprintf("extra-config-%02d.json", i)), extra})
 		}
 		files = append(files,
 			file{filepath.Join(s.ConfigDir, contract.CAFileName), s.ca},
-			file{filepath.Join(s.ConfigDir, extraConfigFileName), extra},
 			file{filepath.Join(s.ConfigDir, contract.ConfigFileName), string(config) + "\n"})
 	}
 	if s.TokenFile != "" {

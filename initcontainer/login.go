@@ -115,7 +115,7 @@ func (s *session) lastRole() string {
 // "not found" remembers that for its whole cache time.
 func (s *session) awaitToken(ctx context.Context, client *api.Client) error {
 	query := (&api.QueryOptions{Token: s.token, AllowStale: true}).WithContext(ctx)
-	_, err := backoff.Retry(ctx, func() (*api.ACLToken, error) {
+	token, err := backoff.Retry(ctx, func() (*api.ACLToken, error) {
 		token, _, err := client.ACL().TokenReadSelf(query)
 		if err != nil && consul.Diagnose(err).Class != consul.TokenNotFound {
 			return nil, backoff.Permanent(err)
@@ -123,7 +123,7 @@ func (s *session) awaitToken(ctx context.Context, client *api.Client) error {
 		return token, err
 	}, backoff.WithBackOff(backoff.NewConstantBackOff(50*time.Millisecond)), backoff.WithMaxElapsedTime(replicationWait))
 	if err == nil {
-		return nil
+		return s.nameService(token)
 	}
 	problem := consul.Diagnose(err)
 	if problem.Class == consul.TokenNotFound {

@@ -101,7 +101,7 @@ func TestAgentsConfigIsWritten(t *testing.T) {
 		"ca_file": %q, "verify_outgoing": true, "verify_server_hostname": true, "auto_encrypt": {"tls": true, "ip_san": ["127.0.0.9"]},
 		"acl": {"enabled": true, "default_policy": "deny", "down_policy": "extend-cache", "tokens": {"agent": "whole-secret"}}
 	}`, name, contract.Cluster("east").NodeID(name), gossipKey, got.dir+"/ca.pem"), got.read("acl-config.json"))
-	assert.JSONEq(t, `{"node_meta": {"host": "127.0.0.9", "pod": "web-0", "MY_HOST_IP": ""}}`, got.read("extra-config.json"))
+	assert.JSONEq(t, `{"node_meta": {"host": "127.0.0.9", "pod": "web-0", "MY_HOST_IP": ""}}`, got.read("extra-config-00.json"))
 	assert.Contains(t, got.read("ca.pem"), "BEGIN CERTIFICATE")
 }
 

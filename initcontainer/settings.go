@@ -37,10 +37,11 @@ type settings struct {
 	terminationLog string
 	version        bool
 
-	level  slog.Level
-	pod    pod
-	meta   map[string]string
-	consul consul.Options
+	level   slog.Level
+	pod     pod
+	meta    map[string]string
+	service *contract.Service
+	consul  consul.Options
 	// ca is Consul's CA, which consul may leave out in favour of the system's roots.
 	ca string
 }
@@ -109,7 +110,7 @@ func (s *settings) check() error {
 			return fmt.Errorf("-retry-join: %w", err)
 		}
 	}
-	if _, err := s.extraConfig(); err != nil {
+	if err := errors.Join(s.fillAgentConfig(), s.readService()); err != nil {
 		return err
 	}
 	switch {

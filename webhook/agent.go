@@ -28,8 +28,8 @@ type agent struct {
 	launch launch
 	// flags follow "consul agent". A variable is written $(NAME) in them.
 	flags []string
-	// scriptLoadsConfig is set when the script passes our directory on in some way.
-	scriptLoadsConfig bool
+	// indirectDirs are those of ours that a script seems to pass on, though not in plain flags.
+	indirectDirs []string
 }
 
 const configDirFlag = "-config-dir=" + contract.ConfigDir
@@ -145,33 +145,36 @@ func (a *agent) isServer() bool {
 	})
 }
 
-func (a *agent) loadsConfig() bool {
+func (a *agent) loadsDir(dir string) bool {
 	is := func(want string) func(string) bool {
 		return func(value string) bool { return path.Clean(value) == want }
 	}
-	return a.scriptLoadsConfig ||
-		slices.ContainsFunc(a.values("config-dir"), is(contract.ConfigDir)) ||
-		slices.ContainsFunc(a.values("config-file"), is(path.Join(contract.ConfigDir, contract.ConfigFileName)))
+	return slices.Contains(a.indirectDirs, dir) ||
+		slices.ContainsFunc(a.values("config-dir"), is(dir)) ||
+		slices.ContainsFunc(a.values("config-file"), is(path.Join(dir, contract.ConfigFileName)))
 }
 
 // loadConfig makes the agent read the directory that client-acl-init writes.
 func (m *mutation) loadConfig() *refusal {
 	a := m.agent
-	if a.loadsConfig() {
-		return nil
-	}
-	switch a.launch {
-	case direct:
-		m.extend(a.pointer("args"), a.Args != nil, encode(configDirFlag))
-	case imageDefault:
-		m.extend(a.pointer("args"), a.Args != nil, encode("agent"), encode(configDirFlag))
-		m.warn("%s has no arguments, so its image would start a dev server: it runs as a client agent instead", a.field())
-	case inShell:
+	added, refusal := m.definitionFlags()
+	switch {
+	case refusal != nil:
+		return refusal
+	case a.loadsDir(contract.ConfigDir):
+	case a.launch == inShell:
 		return refuse(configNotLoaded, "%s.command starts Consul inside a shell, which would never load legate's config: "+
 			"add %s after \"consul agent\". If this is no agent, set the annotation %s to %q",
 			a.field(), configDirFlag, agentContainerAnnotation, noAgent)
-	case opaque:
+	case a.launch == opaque:
 		m.warn("legate cannot see how %s starts Consul: make sure that it passes %s", a.field(), configDirFlag)
+	default:
+		added = append(added, encode(configDirFlag))
 	}
+	if a.launch == imageDefault {
+		added = slices.Insert(added, 0, encode("agent"))
+		m.warn("%s has no arguments, so its image would start a dev server: it runs as a client agent instead", a.field())
+	}
+	m.extend(a.pointer("args"), a.Args != nil, added...)
 	return nil
 }

@@ -37,6 +37,9 @@ type tuning struct {
 	tokenContainers  map[string]bool
 	initResources    corev1.ResourceList
 	sidecarResources corev1.ResourceList
+	extraConfig      config.AgentConfig
+	configMap        string
+	service          *annotatedService
 }
 
 type secretKey struct{ name, key string }
@@ -51,6 +54,15 @@ var annotations = map[string]annotation{
 	gossipPortAnnotation:      parseGossipPort,
 	gossipKeySecretAnnotation: parseGossipKeySecret,
 	tokenContainersAnnotation: parseTokenContainers,
+	extraConfigAnnotation:     parseExtraConfig,
+	configMapAnnotation:       parseConfigMap,
+
+	servicePortAnnotation:                      ofService(parseServicePort),
+	contract.Prefix + "service-name":           ofService(parseServiceName),
+	contract.Prefix + "service-tags":           ofService(parseServiceTags),
+	contract.Prefix + "service-meta":           ofService(parseServiceMeta),
+	contract.Prefix + "service-check":          ofService(parseCheckPath),
+	contract.Prefix + "service-check-interval": ofService(parseCheckInterval),
 
 	contract.Prefix + "init-cpu":       func(t *tuning, v string) string { return parseAmount(&t.initResources, corev1.ResourceCPU, v) },
 	contract.Prefix + "init-memory":    func(t *tuning, v string) string { return parseAmount(&t.initResources, corev1.ResourceMemory, v) },
@@ -148,6 +160,20 @@ func parseTokenContainers(t *tuning, value string) string {
 	}
 	if len(t.tokenContainers) == 0 {
 		return "containers' names, separated by commas"
+	}
+	return ""
+}
+
+// parseExtraConfig leaves the checks to checkExtraConfig, which knows the operator's
+// policy and never quotes a value that may hold a secret.
+func parseExtraConfig(t *tuning, value string) string {
+	t.extraConfig = config.AgentConfig(value)
+	return ""
+}
+
+func parseConfigMap(t *tuning, value string) string {
+	if t.configMap = strings.ToLower(value); len(validation.IsDNS1123Subdomain(t.configMap)) > 0 {
+		return "the name of a ConfigMap in the pod's namespace"
 	}
 	return ""
 }

@@ -69,8 +69,8 @@ func (m *mutation) connectApps(ours *container) *refusal {
 			continue
 		}
 		mounts := make([]fragment, 0, 2)
-		if ours == nil && m.agent != nil && c == m.agent.container && !m.sharesConfigVolume {
-			mounts = append(mounts, configMount)
+		if ours == nil && m.agent != nil && c == m.agent.container {
+			mounts = m.agentMounts()
 		}
 		if m.tuning.tokenContainers == nil || m.tuning.tokenContainers[c.Name] {
 			switch i := c.mountIndex(contract.LoginDir); {

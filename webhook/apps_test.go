@@ -108,7 +108,7 @@ func TestAnnotatedResourcesKeepAPodGuaranteed(t *testing.T) {
 
 func TestOperatorsTextIsNotExpandedByTheKubelet(t *testing.T) {
 	p := inject(t, "client: {nodeMeta: {owner: $(POD_NAME)}}", agentPod)
-	assert.JSONEq(t, `{"node_meta": {"owner": "$$(POD_NAME)"}}`, p.settings().AgentConfig)
+	assert.JSONEq(t, `{"node_meta": {"owner": "$$(POD_NAME)"}}`, p.settings().AgentConfig[0])
 }
 
 func TestPullSecretsAreAddedOnce(t *testing.T) {

@@ -81,7 +81,7 @@ func (in *Injector) prepareSettings() error {
 
 // sharedAgentConfig holds the values that apply to every agent. Defaults are
 // left out, so that they do not override the agent's own files.
-func sharedAgentConfig(values *config.Values, sidecar bool) string {
+func sharedAgentConfig(values *config.Values, sidecar bool) contract.List {
 	type telemetry struct {
 		Retention string `json:"prometheus_retention_time"`
 	}
@@ -98,10 +98,13 @@ func sharedAgentConfig(values *config.Values, sidecar bool) string {
 	if metrics := values.Global.Metrics; metrics.Enabled && metrics.EnableAgentMetrics {
 		shared.Telemetry = &telemetry{metrics.AgentMetricsRetentionTime.String()}
 	}
-	if text := string(encode(shared)); text != "{}" {
-		return literal(text)
+	var configs contract.List
+	for _, text := range []string{string(encode(shared)), string(values.Client.ExtraConfig)} {
+		if text != "" && text != "{}" {
+			configs = append(configs, literal(text))
+		}
 	}
-	return ""
+	return configs
 }
 
 // Patch returns the JSON Patch for a pod or a pod template, given as JSON, or

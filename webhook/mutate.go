@@ -119,12 +119,15 @@ func (m *mutation) inject() (reason, *refusal) {
 		if m.sidecar {
 			why, m.settings, prepare = asSidecar, m.sidecarSettings, m.checkRoomForSidecar
 		}
-		for _, step := range []func() *refusal{prepare, m.chooseConfigVolume, m.exposeGossip} {
+		for _, step := range []func() *refusal{prepare, m.chooseConfigVolume, m.exposeGossip, m.addDefinitions} {
 			if refusal := step(); refusal != nil {
 				return why, refusal
 			}
 		}
 		m.nameNode()
+	} else if m.tuning.definesAnything() {
+		return why, refuse(badAnnotation, "the annotations %s, %s and %sservice-* are for an agent in the pod, and this pod has none: label it %s=%s",
+			extraConfigAnnotation, configMapAnnotation, contract.Prefix, contract.InjectLabel, contract.InjectSidecar)
 	} else if m.tuning.gossipMode != "" || m.tuning.gossipPort != 0 {
 		m.warn("the gossip annotations have no effect, because this pod runs no Consul agent: name one in %s", agentContainerAnnotation)
 	}

@@ -57,7 +57,7 @@ func agentInScript(script string, parameters []string, trustEntrypoint bool) *ag
 	}
 
 	var found *agent
-	var mentionsConfig bool
+	var words strings.Builder
 	syntax.Walk(file, func(node syntax.Node) bool {
 		switch node := node.(type) {
 		case *syntax.CallExpr:
@@ -65,24 +65,28 @@ func agentInScript(script string, parameters []string, trustEntrypoint bool) *ag
 				found = agentInCall(node, parameters, trustEntrypoint)
 			}
 		case *syntax.Word:
-			mentionsConfig = mentionsConfig || strings.Contains(wordText(node.Parts), contract.ConfigDir)
+			words.WriteString(wordText(node.Parts) + " ")
 		}
 		return true
 	})
-	if found != nil && mentionsConfig {
-		// The flag may be in a variable, as in ARGS="-config-dir=...".
-		found.scriptLoadsConfig = found.scriptLoadsConfig || slices.ContainsFunc(found.flags, func(word string) bool {
-			return strings.HasPrefix(word, "$(") || strings.Contains(word, "-config-dir=$(")
-		})
+	// The flag may be in a variable, as in ARGS="-config-dir=...".
+	if found != nil && slices.ContainsFunc(found.flags, func(word string) bool {
+		return strings.HasPrefix(word, "$(") || strings.Contains(word, "-config-dir=$(")
+	}) {
+		found.indirectDirs = mentionedDirs(words.String())
 	}
 	return found
+}
+
+func mentionedDirs(text string) []string {
+	return slices.DeleteFunc([]string{contract.ConfigDir, contract.DefinitionsDir}, func(dir string) bool { return !strings.Contains(text, dir) })
 }
 
 func agentInUnparsed(script string) *agent {
 	if !strings.Contains(script, "agent") || !agentInText.MatchString(script) {
 		return nil
 	}
-	return &agent{launch: inShell, scriptLoadsConfig: strings.Contains(script, contract.ConfigDir)}
+	return &agent{launch: inShell, indirectDirs: mentionedDirs(script)}
 }
 
 func agentInCall(call *syntax.CallExpr, parameters []string, trustEntrypoint bool) *agent {

@@ -68,8 +68,8 @@ func (m *mutation) usesPort(number int32) bool {
 }
 
 // sidecarContainer is a native sidecar: it starts before the app and stops
-// after it. A client agent leaves gracefully on SIGTERM, and serves only
-// localhost, by default.
+// after it. A client agent leaves gracefully on SIGTERM. The -client flag wins
+// over a client_addr that was meant for the node agents.
 func (m *mutation) sidecarContainer() fragment {
 	sidecar := corev1.Container{
 		Name:            contract.SidecarContainer,
@@ -77,7 +77,7 @@ func (m *mutation) sidecarContainer() fragment {
 		ImagePullPolicy: corev1.PullPolicy(m.values.Global.ImagePullPolicy),
 		RestartPolicy:   new(corev1.ContainerRestartPolicyAlways),
 		Command:         []string{"consul"},
-		Args:            []string{"agent", configDirFlag, "-data-dir=" + contract.DataDir},
+		Args:            []string{"agent", configDirFlag, "-data-dir=" + contract.DataDir, "-client=127.0.0.1"},
 		Resources:       resources(m.values.Sidecar.Resources, m.tuning.sidecarResources),
 		SecurityContext: restricted(m.sidecarUser()),
 		VolumeMounts: []corev1.VolumeMount{
@@ -93,6 +93,11 @@ func (m *mutation) sidecarContainer() fragment {
 			FailureThreshold: 150,
 		},
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+	if m.tuning.configMap != "" {
+		// First, so that the operator's settings win.
+		sidecar.Args = slices.Insert(sidecar.Args, 1, definitionsDirFlag)
+		sidecar.VolumeMounts = append(sidecar.VolumeMounts, definitionsMount)
 	}
 	return encode(sidecar)
 }

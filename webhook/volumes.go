@@ -78,8 +78,23 @@ func (m *mutation) chooseConfigVolume() *refusal {
 	return nil
 }
 
+// agentMounts returns those that the pod's own agent lacks.
+func (m *mutation) agentMounts() []fragment {
+	var mounts []fragment
+	if !m.sharesConfigVolume {
+		mounts = append(mounts, configMount)
+	}
+	if m.tuning.configMap != "" {
+		mounts = append(mounts, encode(definitionsMount))
+	}
+	return mounts
+}
+
 func (m *mutation) addVolumes() *refusal {
-	var gossipKey fragment
+	var gossipKey, definitions fragment
+	if m.tuning.configMap != "" {
+		definitions = definitionsVolume(m.tuning.configMap, m.values.Definitions)
+	}
 	if m.settings.GossipKeyFile != "" {
 		gossipKey = gossipKeyVolume(m.gossipKey)
 	}
@@ -93,6 +108,7 @@ func (m *mutation) addVolumes() *refusal {
 		{m.login, contract.BearerVolume, m.bearerVolume},
 		{m.hasAgent() && !m.sharesConfigVolume, contract.ConfigVolume, configVolume},
 		{gossipKey != nil, contract.GossipKeyVolume, gossipKey},
+		{definitions != nil, contract.DefinitionsVolume, definitions},
 		{m.sidecar, contract.DataVolume, dataVolume},
 	} {
 		if !v.needed {

@@ -50,6 +50,9 @@ func (b *binder) bind(node *yaml.Node, target reflect.Value, key string) error {
 	if isNull(node) || target.Type() == reflect.TypeFor[ChartOnly]() {
 		return nil
 	}
+	if agentConfig, ok := target.Addr().Interface().(*AgentConfig); ok {
+		return bindAgentConfig(node, agentConfig, key)
+	}
 	switch kind := target.Kind(); {
 	case kind == reflect.Struct && target.Type() != reflect.TypeFor[resource.Quantity]():
 		return b.bindStruct(node, target, key)

@@ -40,6 +40,7 @@ func (v *Values) Validate() error {
 	v.checkAuthMethod(&c)
 	v.checkContainers(&c)
 	v.checkCredentials(&c)
+	v.checkAgentConfig(&c)
 	return errors.Join(c.faults...)
 }
 

@@ -19,6 +19,7 @@ type Values struct {
 	Client          Client          `json:"client"`
 	Init            Init            `json:"init"`
 	Sidecar         Sidecar         `json:"sidecar"`
+	Definitions     Definitions     `json:"definitions"`
 
 	// The two Deployments get their own settings as flags.
 	Webhook       ChartOnly `json:"webhook"`
@@ -151,11 +152,11 @@ type Client struct {
 	HostNetwork       bool              `json:"hostNetwork"`
 	Image             string            `json:"image"`
 	NodeMeta          map[string]string `json:"nodeMeta"`
+	ExtraConfig       AgentConfig       `json:"extraConfig"`
 
 	GRPC                     ChartOnly `json:"grpc"`
 	DNSPolicy                ChartOnly `json:"dnsPolicy"`
 	DataDirectoryHostPath    ChartOnly `json:"dataDirectoryHostPath"`
-	ExtraConfig              ChartOnly `json:"extraConfig"`
 	ExtraVolumes             ChartOnly `json:"extraVolumes"`
 	ExtraEnvironmentVars     ChartOnly `json:"extraEnvironmentVars"`
 	Resources                ChartOnly `json:"resources"`

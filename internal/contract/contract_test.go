@@ -42,6 +42,7 @@ func TestSettingsSurviveTheCommandLine(t *testing.T) {
 		require.NoError(t, flags.Parse(want.Args()))
 		// An empty list comes back as none.
 		want.Servers, want.Join = append(List(nil), want.Servers...), append(List(nil), want.Join...)
+		want.AgentConfig = append(List(nil), want.AgentConfig...)
 		require.Equal(t, want, got)
 	})
 }

@@ -40,7 +40,9 @@ type Init struct {
 	GossipKeyFile string
 	AutoEncrypt   bool
 	SkipRPCVerify bool
-	AgentConfig   string
+	AgentConfig   List
+	Service       string
+	DefaultToken  bool
 
 	LogLevel string
 	LogJSON  bool
@@ -74,7 +76,9 @@ func (s *Init) Bind(fs *flag.FlagSet) {
 	fs.StringVar(&s.GossipKeyFile, "gossip-key-file", "", "`file` with the gossip key")
 	fs.BoolVar(&s.AutoEncrypt, "auto-encrypt", false, "have the agent get its certificate by auto_encrypt")
 	fs.BoolVar(&s.SkipRPCVerify, "skip-rpc-verify", false, "do not have the agent verify the servers' names")
-	fs.StringVar(&s.AgentConfig, "agent-config", "", "further agent config, as a `JSON` object; HOST_IP, POD_IP and HOSTNAME are substituted")
+	fs.Var(&s.AgentConfig, "agent-config", "further agent config, as a `JSON` object, with HOST_IP, POD_IP and HOSTNAME substituted; a later one wins")
+	fs.StringVar(&s.Service, "service", "", "a service for the agent to register, as `JSON`")
+	fs.BoolVar(&s.DefaultToken, "default-token", false, "make the token the agent's default, for definitions and callers that have none")
 
 	fs.StringVar(&s.LogLevel, "log-level", "", "debug, info, warn or error (default info)")
 	fs.BoolVar(&s.LogJSON, "log-json", false, "log as JSON")
@@ -98,6 +102,16 @@ func (s Init) Args() []string {
 		}
 	})
 	return args
+}
+
+// Service is what Init.Service holds, as JSON. Without a name, it takes the token's service identity.
+type Service struct {
+	Name          string            `json:"name,omitempty"`
+	Port          int32             `json:"port,omitempty"`
+	Tags          []string          `json:"tags,omitempty"`
+	Meta          map[string]string `json:"meta,omitempty"`
+	CheckPath     string            `json:"checkPath,omitempty"`
+	CheckInterval string            `json:"checkInterval,omitempty"`
 }
 
 // List is a flag that may be repeated.

@@ -13,6 +13,8 @@ const (
 	BearerVolume    = "consul-bearer-token"
 	GossipKeyVolume = "consul-gossip-key"
 	DataVolume      = "consul-agent-data"
+
+	DefinitionsVolume = "consul-definitions"
 )
 
 // Files and directories in a pod.
@@ -33,6 +35,9 @@ const (
 	GossipKeyFile = GossipKeyDir + "/key"
 
 	DataDir = "/consul/data"
+
+	// DefinitionsDir holds the ConfigMap that a pod names for its agent.
+	DefinitionsDir = "/consul/definitions"
 )
 
 // Variables of the init container. All but EnvCACert come from the downward API.
