@@ -1,7 +1,7 @@
 # The keys of each section, for the templates, which cannot read values.yaml or its
 # schema. A test keeps the three and internal/config in agreement.
 known:
-  top: [global, externalServers, authMethod, client, init, sidecar, webhook, serverACLInit, monitoring]
+  top: [global, externalServers, authMethod, client, init, sidecar, webhook, serverACLInit, controllerManager, monitoring]
   global: [name, enabled, datacenter, domain, image, imagePullSecrets, imagePullPolicy, logLevel, logJSON, extraLabels,
     recursors, consulAPITimeout, gossipEncryption, tls, acls, metrics, federation]
   global.gossipEncryption: [secretName, secretKey, value, file, delivery]
@@ -30,6 +30,9 @@ known:
   webhook.tls.certManager: [enabled, issuerRef]
   serverACLInit: [enabled, image, statusPort, reaper, extraArgs, priorityClassName, annotations]
   serverACLInit.reaper: [enabled, gracePeriod]
+  controllerManager: [image, replicas, statusPort, resources, serviceAccount, env, volumes, volumeMounts,
+    priorityClassName, extraLabels, annotations, tolerations, nodeSelector, affinity]
+  controllerManager.serviceAccount: [annotations]
   monitoring: [podMonitor, alerts]
   monitoring.podMonitor: [enabled, interval, labels]
   monitoring.alerts: [enabled, labels]

@@ -234,6 +234,30 @@ serverACLInit:
   priorityClassName: ""
   annotations: null
 
+# `legate controller`, which runs only for discovery, declared state or exposed servers.
+controllerManager:
+  # Empty means webhook.image.
+  image: ""
+  # One works, and the others stand by.
+  replicas: 1
+  # Health, readiness and metrics, by plain HTTP.
+  statusPort: 9440
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 512Mi}
+  # These four bring it discovery's cloud credentials, or an exec= program.
+  serviceAccount:
+    annotations: null
+  env: []
+  volumes: []
+  volumeMounts: []
+  priorityClassName: ""
+  extraLabels: {}
+  annotations: null
+  tolerations: null
+  nodeSelector: null
+  affinity: null
+
 # Both need the Prometheus Operator. The labels are for your Prometheus's selectors.
 monitoring:
   podMonitor:

@@ -43,6 +43,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(
+		newControllerCommand(),
 		newInjectCommand(),
 		newWebhookCommand(),
 	)

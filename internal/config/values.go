@@ -21,10 +21,11 @@ type Values struct {
 	Sidecar         Sidecar         `json:"sidecar"`
 	Definitions     Definitions     `json:"definitions"`
 
-	// The two Deployments get their own settings as flags.
-	Webhook       ChartOnly `json:"webhook"`
-	ServerACLInit ChartOnly `json:"serverACLInit"`
-	Monitoring    ChartOnly `json:"monitoring"`
+	// The Deployments get their own settings as flags.
+	Webhook           ChartOnly `json:"webhook"`
+	ServerACLInit     ChartOnly `json:"serverACLInit"`
+	ControllerManager ChartOnly `json:"controllerManager"`
+	Monitoring        ChartOnly `json:"monitoring"`
 
 	// Notices say which keys were ignored. Whoever loads the file shows them.
 	Notices []string `json:"-"`

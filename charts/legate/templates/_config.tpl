@@ -12,8 +12,10 @@ name and key, with the value if it was given inline.
 {{- if eq $global.gossipEncryption.delivery "kv" | ternary $registers (include "legate.clientEnabled" .) }}
   {{- $_ := set $needed "gossip-key" (list "global.gossipEncryption" $global.gossipEncryption) }}
 {{- end }}
-{{- if $registers }}
+{{- if or $registers (include "legate.keepsState" .) }}
   {{- $_ := set $needed "token" (list "global.acls.bootstrapToken" $global.acls.bootstrapToken) }}
+{{- end }}
+{{- if $registers }}
   {{- $_ := set $needed "host-ca" (list "authMethod.caCert" .Values.authMethod.caCert) }}
 {{- end }}
 {{- $found := dict }}
