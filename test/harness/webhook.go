@@ -3,9 +3,9 @@ package harness
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"os"
+	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -91,18 +91,20 @@ func (k *Kube) RegisterWebhook(ctx context.Context, name, url string, ca *CA) er
 	return err
 }
 
-// AwaitInjection waits until pods in a namespace come back injected.
+// AwaitInjection waits until the webhook sees a namespace's pods. It asks for a
+// refusal, because under some settings a plain pod gets no patch.
 func (k *Kube) AwaitInjection(ctx context.Context, namespace string) error {
-	return Await(ctx, "injection in namespace "+namespace, func(ctx context.Context) error {
-		probe := AppPod(namespace, "probe")
-		probe.Labels = map[string]string{contract.InjectLabel: contract.InjectEnabled}
-		pod, err := k.Client.CoreV1().Pods(namespace).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		if err != nil {
-			return fmt.Errorf("creating a pod: %w", err)
+	const unknown = contract.Prefix + "harness-probe"
+	probe := AppPod(namespace, "probe")
+	probe.Annotations = map[string]string{unknown: ""}
+	return Await(ctx, "the webhook to serve namespace "+namespace, func(ctx context.Context) error {
+		_, err := k.Client.CoreV1().Pods(namespace).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		switch {
+		case err == nil:
+			return errors.New("it was not called")
+		case strings.Contains(err.Error(), unknown):
+			return nil
 		}
-		if len(pod.Spec.InitContainers) == 0 {
-			return errors.New("the pod came back as it was")
-		}
-		return nil
+		return err
 	})
 }
