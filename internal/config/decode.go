@@ -47,6 +47,10 @@ func isNull(node *yaml.Node) bool { return resolve(node).ShortTag() == "!!null" 
 
 func (b *binder) bind(node *yaml.Node, target reflect.Value, key string) error {
 	node = resolve(node)
+	// Elsewhere a null means the default. Here that would be another cluster's identity.
+	if isNull(node) && key == "global.name" {
+		return faultAt(node, key, "is empty: name this cluster, or remove the key")
+	}
 	if isNull(node) || target.Type() == reflect.TypeFor[ChartOnly]() {
 		return nil
 	}

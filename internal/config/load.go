@@ -60,7 +60,7 @@ func onlyDocument(text string) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, err
+			return nil, textfile.ExplainYAML(err, text)
 		case isNull(document.Content[0]):
 		case root != nil:
 			return nil, fmt.Errorf("line %d: a second YAML document starts here: merge the two", document.Line)

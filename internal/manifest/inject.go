@@ -62,6 +62,9 @@ func (o *Options) injectFile(file string) ([]document, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
+	if len(documents) == 0 {
+		return nil, fmt.Errorf("%s has no documents: did the command that wrote it fail?", file)
+	}
 	for _, document := range documents {
 		w := walker{Options: o, file: file}
 		if err := w.visit(document.root(), typeMeta{}, 0); err != nil {

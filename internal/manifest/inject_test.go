@@ -104,7 +104,8 @@ func TestBadManifestIsNamedAndNothingIsWritten(t *testing.T) {
 		bomb += ", " + string(c) + ": &" + string(c) + " [" + strings.Repeat("*"+string(c-1)+",", 9) + "x]"
 	}
 	for input, says := range map[string]string{
-		"kind: [":                     "standard input: yaml: line",
+		"kind: [": "standard input: yaml: line",
+		"{apiVersion: apps/v1, kind: Deploymnt, spec: {}}": "apps/v1 has no such kind",
 		"just text":                   "standard input:3: this is not a Kubernetes object",
 		"{" + spec + "}":              "kind is missing",
 		"{apiVersion: v1, kind: pod}": "write it as kind: Pod, apiVersion: v1",
@@ -118,6 +119,11 @@ func TestBadManifestIsNamedAndNothingIsWritten(t *testing.T) {
 		require.ErrorContains(t, err, says)
 		assert.Empty(t, out)
 	}
+}
+
+func TestEmptyInputIsAFailure(t *testing.T) {
+	_, err := run("yaml", "# nothing\n---\n")
+	require.ErrorContains(t, err, "standard input has no documents")
 }
 
 func FuzzInject(f *testing.F) {

@@ -12,6 +12,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
 	k8syaml "sigs.k8s.io/yaml"
+
+	"github.com/legate-k8s/legate/internal/textfile"
 )
 
 // document is a YAML document node that is not empty.
@@ -33,7 +35,7 @@ func parse(text string) ([]document, error) {
 		if err := decoder.Decode(next.Node); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
-			return nil, err
+			return nil, textfile.ExplainYAML(err, text)
 		}
 		if next.root().ShortTag() == "!!null" {
 			continue

@@ -80,6 +80,9 @@ func checkType(object *yaml.Node, meta typeMeta, known bool) error {
 			return fmt.Errorf("write it as kind: %s, apiVersion: %s", builtIn.kind, strings.TrimPrefix(builtIn.group+"/v1", "/"))
 		}
 	}
+	if group := meta.groupKind().group; !known && (group == "apps" || group == "batch") && child(object, "spec") != nil {
+		return fmt.Errorf("%s has no such kind: check its spelling", meta.apiVersion)
+	}
 	return nil
 }
 
