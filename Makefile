@@ -11,10 +11,10 @@ export LEGATE_BIN := $(CURDIR)/bin
 export PATH := $(LEGATE_TOOLS)/bin:$(LEGATE_TOOLS)/conda/bin:$(PATH)
 
 servers := etcd kube-apiserver consul
-tags := e2e,faults
+tags := e2e,faults,release
 run = $(if $(RUN),-run '$(RUN)')
 
-.PHONY: build demo test e2e faults fuzz bench bench-e2e images lint verify clean help e2e-tools
+.PHONY: build demo test e2e faults fuzz bench bench-e2e images test-release lint verify clean help e2e-tools
 
 build: ## write bin/legate, bin/client-acl-init and bin/server-acl-init
 	go build -ldflags='-s -w' -o bin/ ./cmd/...
@@ -53,6 +53,10 @@ bench-e2e: e2e-tools ## how much later an injected pod is Ready
 images: ## write archives to dist/, or push with REGISTRY=host/path; also TAG and ARCH
 	go run ./hack/images $(if $(REGISTRY),-registry '$(REGISTRY)' -push) $(if $(TAG),-tag '$(TAG)') $(if $(ARCH),-arch '$(ARCH)')
 
+test-release: ## build a release for this platform, and use it outside the checkout
+	@hack/tools.sh helm kubectl
+	go test -tags release -count=1 -timeout 20m ./test/release
+
 # macOS's make finds a bare command on the PATH that it started with; env uses ours.
 lint: ## go vet and golangci-lint
 	@hack/tools.sh golangci-lint
@@ -68,4 +72,4 @@ clean: ## remove what was built; fetched programs stay
 	rm -rf bin dist
 
 help:
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)

@@ -42,6 +42,7 @@ func newInjectCommand() *cobra.Command {
 	flags.StringArrayVarP(&files, "filename", "f", nil, "a `file` of YAML or JSON, or - for standard input; repeatable")
 	flags.StringVarP(&options.Format, "output", "o", "yaml", "the output's `format`: yaml or json")
 	flags.StringVarP(&options.Namespace, "namespace", "n", "default", "the `namespace` of objects that name none")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"yaml", "json"}, cobra.ShellCompDirectiveNoFileComp)))
 	cobra.CheckErr(cmd.MarkFlagRequired("config"))
 	cobra.CheckErr(cmd.MarkFlagRequired("filename"))
 	return cmd

@@ -22,7 +22,7 @@ func run() int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 
-	err := newRootCommand().ExecuteContext(ctx)
+	err := runAs(newRootCommand(), os.Args).ExecuteContext(ctx)
 	if err == nil {
 		return 0
 	}
