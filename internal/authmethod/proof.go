@@ -86,9 +86,14 @@ func (p *pass) prove(ctx context.Context, kind string, trial methodConfig, probe
 	return err
 }
 
+// scratchSuffix differs between copies, which must not overwrite each other's
+// trial. It stays the same within one, because Consul's leader keeps a client
+// for every method name that it has seen, deleted or not.
+var scratchSuffix = strings.ToLower(rand.Text()[:12])
+
 // proveOnce logs in and out through a scratch method, which it then deletes with all that it holds.
 func (p *pass) proveOnce(ctx context.Context, kind string, trial methodConfig, probe string) error {
-	scratch := method{name: string(p.cluster) + "_proof_" + strings.ToLower(rand.Text()[:12]), kind: kind}
+	scratch := method{name: string(p.cluster) + "_proof_" + scratchSuffix, kind: kind}
 	limited, cancel := context.WithTimeout(ctx, p.ProofTimeout)
 	defer cancel()
 	created, loginErr := p.testLogin(limited, scratch, trial, probe)
@@ -181,7 +186,8 @@ func (p *pass) deleteScratch(ctx context.Context, name string) error {
 
 // sweep deletes the scratch methods of runs that were killed during a proof.
 func (p *pass) sweep(ctx context.Context, found *survey) error {
-	for _, name := range found.scratch {
+	for _, leftover := range found.scratch {
+		name := leftover.name
 		err := p.apply(ctx, change{"delete leftover auth method " + name, func(*api.WriteOptions) error { return p.deleteScratch(ctx, name) }})
 		if err != nil {
 			return err

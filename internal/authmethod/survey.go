@@ -17,7 +17,7 @@ type survey struct {
 	// methods and rules are ours alone; rules holds all of those methods' rules, oldest first.
 	methods []method
 	rules   []*api.ACLBindingRule
-	scratch []string
+	scratch []scratchMethod
 	// roles and policies are everyone's, by name.
 	roles    map[string]*api.ACLRole
 	policies map[string]*api.ACLPolicyListEntry
@@ -25,6 +25,12 @@ type survey struct {
 	ours map[string]bool
 	// rival is the method that has the configured name, if it is not ours.
 	rival *api.ACLAuthMethodListEntry
+}
+
+// scratchMethod tells one use of a scratch method's name from the next.
+type scratchMethod struct {
+	name        string
+	createIndex uint64
 }
 
 func methodID(name string, createIndex uint64) string { return fmt.Sprint(name, "@", createIndex) }
@@ -47,7 +53,7 @@ func (p *pass) surveyMethods(ctx context.Context) (*survey, error) {
 	for _, entry := range entries {
 		id, configured := methodID(entry.Name, entry.CreateIndex), strings.EqualFold(entry.Name, p.Values.MethodName())
 		if p.marked(entry.Description) && parseMark(entry.Description).purpose == purposeProof {
-			found.scratch = append(found.scratch, entry.Name)
+			found.scratch = append(found.scratch, scratchMethod{entry.Name, entry.CreateIndex})
 			continue
 		}
 		if !configured && !p.owns(id, entry.Description, false) {

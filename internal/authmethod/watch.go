@@ -37,7 +37,7 @@ type Watcher struct {
 	methods, grants *loop
 	// These belong to the methods loop.
 	proofs   map[string]proofRecord
-	scratch  []string
+	scratch  []scratchMethod
 	reported method
 }
 

@@ -81,10 +81,9 @@ func (w *Watcher) syncPrimary(ctx context.Context, p *pass, found *survey) error
 		w.grants.wake()
 		return nil
 	}
-	if canHeal(err) {
-		return err
+	if noticeOf(err).reason != reasonSyncFailed {
+		w.report(m, false)
 	}
-	w.report(m, false)
 	// Bad settings must not let the method that works run out of credentials.
 	if slices.Contains(found.methods, m) && p.reviewerDue(s) {
 		if renewErr := p.renew(ctx, s); renewErr != nil {
@@ -122,7 +121,8 @@ func (w *Watcher) syncEarlier(ctx context.Context, p *pass, m method) {
 func (w *Watcher) sweepStale(ctx context.Context, p *pass, found *survey) error {
 	seen := w.scratch
 	w.scratch = found.scratch
-	return p.sweep(ctx, &survey{scratch: slices.DeleteFunc(seen, func(name string) bool { return !slices.Contains(found.scratch, name) })})
+	stale := slices.DeleteFunc(seen, func(m scratchMethod) bool { return !slices.Contains(found.scratch, m) })
+	return p.sweep(ctx, &survey{scratch: stale})
 }
 
 func (w *Watcher) report(m method, proved bool) {
