@@ -1,7 +1,7 @@
 # The keys of each section, for the templates, which cannot read values.yaml or its
 # schema. A test keeps the three and internal/config in agreement.
 known:
-  top: [global, externalServers, authMethod, client, init, sidecar, webhook, serverACLInit, controllerManager, monitoring]
+  top: [global, externalServers, authMethod, client, init, sidecar, discovery, webhook, serverACLInit, controllerManager, monitoring]
   global: [name, enabled, datacenter, domain, image, imagePullSecrets, imagePullPolicy, logLevel, logJSON, extraLabels,
     recursors, consulAPITimeout, gossipEncryption, tls, acls, metrics, federation]
   global.gossipEncryption: [secretName, secretKey, value, file, delivery]
@@ -24,6 +24,7 @@ known:
   sidecar: [resources, hostPorts]
   sidecar.resources: [requests, limits]
   sidecar.hostPorts: [first, last]
+  discovery: [gossipPort, interval, rejoin, service, namespace, file]
   webhook: [image, replicas, hostNetwork, port, statusPort, timeoutSeconds, shutdownDelay, tls, resources,
     priorityClassName, extraLabels, annotations, tolerations, nodeSelector, affinity]
   webhook.tls: [rotationOverlap, certManager, secretName, caBundle]

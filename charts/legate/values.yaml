@@ -84,7 +84,7 @@ global:
 
 externalServers:
   enabled: true
-  # Required. Each is a host or host:port, and all are tried.
+  # Required. Each is a host, a host:port, or an auto-join or exec= string. All are tried.
   hosts: []
   # Also the port for plain HTTP.
   httpsPort: 8501
@@ -122,7 +122,7 @@ authMethod:
 client:
   # true, false, or "-" for global.enabled.
   enabled: false
-  # host or host:port. Empty means externalServers.hosts, on 8301.
+  # As externalServers.hosts. Empty means externalServers.hosts, on 8301.
   join: []
   # Gossip on the node's address, for servers that cannot route to pods.
   exposeGossipPorts: false
@@ -233,6 +233,19 @@ serverACLInit:
   extraArgs: []
   priorityClassName: ""
   annotations: null
+
+# For auto-join and exec= strings in externalServers.hosts and client.join.
+discovery:
+  # Where agents join the servers that are found.
+  gossipPort: 8301
+  interval: 10s
+  # Have the servers join stranded agents. "-" means with such strings, if serverACLInit is enabled.
+  rejoin: "-"
+  # The headless Service that pods are given. Empty means <release>-servers.
+  service: ""
+  # These two are for use without Helm.
+  namespace: ""
+  file: ""
 
 # `legate controller`, which runs only for discovery, declared state or exposed servers.
 controllerManager:

@@ -28,6 +28,9 @@ func Default() *Values {
 		ExternalServers: ExternalServers{Enabled: true, HTTPSPort: contract.HTTPSPort},
 		AuthMethod:      AuthMethod{Type: MethodKubernetes},
 		Client:          Client{Enabled: new(false)},
+		Expose:          defaultExpose(),
+		Discovery:       defaultDiscovery(),
+		State:           defaultState(),
 		Init: Init{
 			Image:     "ghcr.io/legate-k8s/client-acl-init:" + contract.Version,
 			Resources: guaranteed("100m", "32Mi"),

@@ -44,11 +44,7 @@ func (v *Values) JoinAddresses() ([]string, error) {
 		return addresses, nil
 	}
 	for _, address := range v.ExternalServers.Hosts {
-		host, _, err := consul.SplitAddress(address) // Any port there is the HTTP API's.
-		if err != nil {
-			return nil, err
-		}
-		withPort, err := consul.WithPort(host, contract.GossipPort)
+		withPort, err := v.gossipAddress(address)
 		if err != nil {
 			return nil, err
 		}

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/legate-k8s/legate/internal/consul"
+	"github.com/legate-k8s/legate/internal/discover/query"
 )
 
 var (
@@ -37,10 +38,13 @@ func (v *Values) Validate() error {
 	var c checker
 	v.checkGlobal(&c)
 	v.checkServers(&c)
+	v.checkDiscovery(&c)
 	v.checkAuthMethod(&c)
 	v.checkContainers(&c)
 	v.checkCredentials(&c)
 	v.checkAgentConfig(&c)
+	v.checkExpose(&c)
+	v.checkState(&c)
 	return errors.Join(c.faults...)
 }
 
@@ -151,9 +155,7 @@ func (c *checker) httpsURL(key, text string) {
 
 func (c *checker) addresses(key string, addresses []string) {
 	for i, address := range addresses {
-		// Not quoted: an auto-join string may hold cloud credentials.
-		if strings.Contains(address, "=") {
-			c.that(false, "%s[%d] is an auto-join or exec string, which legate does not resolve: give a DNS name or an IP address", key, i)
+		if query.Is(address) { // checkDiscovery's.
 			continue
 		}
 		_, _, err := consul.SplitAddress(address)

@@ -19,7 +19,10 @@ type Values struct {
 	Client          Client          `json:"client"`
 	Init            Init            `json:"init"`
 	Sidecar         Sidecar         `json:"sidecar"`
+	Expose          Expose          `json:"expose"`
 	Definitions     Definitions     `json:"definitions"`
+	Discovery       Discovery       `json:"discovery"`
+	State           State           `json:"state"`
 
 	// The Deployments get their own settings as flags.
 	Webhook           ChartOnly `json:"webhook"`

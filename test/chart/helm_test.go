@@ -127,6 +127,14 @@ authMethod: {type: jwt}
 client: {hostNetwork: true, exposeGossipPorts: false, join: [], grpc: false}
 webhook: {hostNetwork: true, tls: {secretName: own, caBundle: PEM}}
 serverACLInit: {enabled: false}`,
+	"discovered servers": `
+externalServers: {hosts: ["provider=aws tag_key=role tag_value=consul", consul.example.com]}
+client: {join: []}
+discovery: {gossipPort: 9301}`,
+	"discovered gossip": `
+global: {datacenter: dc7}
+externalServers: {hosts: ["exec=/bin/servers"]}
+client: {join: ["provider=gce tag_value=consul", "provider=gce tag_value=spare"]}`,
 	"no TLS or ACLs": `
 global: {tls: {enabled: false}, acls: {manageSystemACLs: false}, gossipEncryption: {value: a2V5}}
 client: {exposeGossipPorts: false}`,

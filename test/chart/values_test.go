@@ -163,7 +163,7 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		`webhook: {tls: {certManager: {enable: true}}}`:       "Did you mean webhook.tls.certManager.enabled?",
 		`externalServers: {hosts: []}`:                        "externalServers.hosts is empty",
 		`externalServers: {hosts: ["https://a.example.com"]}`: "externalServers.hosts[0]",
-		`client: {join: ["provider=aws"]}`:                    "client.join[0] is an auto-join",
+		`client: {join: ["provider=was"]}`:                    "client.join[0]: provider is missing",
 		`global: {gossipEncryption: {secretName: a}}`:         "global.gossipEncryption has only one of",
 		`global: {tls: {caCert: {file: ca.pem}}}`:             "--set-file global.tls.caCert.value=ca.pem",
 		`global: {tls: {enabled: "false"}}`:                   "enabled",

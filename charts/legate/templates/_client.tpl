@@ -50,19 +50,23 @@
 {{- $servers := .Values.externalServers }}
 {{- $args := list "-node-agent=true" "-acl-dir=/consul/aclconfig" "-gossip-port=8301" (print "-cluster=" $global.name) (print "-server-port=" (int $servers.httpsPort)) }}
 {{- $args = concat $args (list (print "-timeout=" .Values.init.timeout) (print "-log-level=" $global.logLevel) (print "-agent-config=" (include "legate.agentConfig" .))) }}
-{{- range $servers.hosts }}
+{{- $resolved := include "legate.servers" . | fromJson }}
+{{- range $resolved.hosts }}
   {{- $args = append $args (print "-server-address=" .) }}
-  {{- if not $.Values.client.join }}
+  {{- if $resolved.join }}
+  {{- else if eq . $resolved.host }}
+    {{- $args = append $args (printf "-retry-join=%s:%d" . (int $.Values.discovery.gossipPort)) }}
+  {{- else }}
     {{- /* A port there is the HTTP API's. */}}
     {{- $args = append $args (print "-retry-join=" (regexReplaceAll `^([^:]+|\[.*\]):[0-9]+$` (trim .) "$1")) }}
   {{- end }}
 {{- end }}
-{{- range .Values.client.join }}{{ $args = append $args (print "-retry-join=" .) }}{{ end }}
+{{- range $resolved.join }}{{ $args = append $args (print "-retry-join=" .) }}{{ end }}
 
 {{- $optional := dict "datacenter" $global.datacenter "log-json" $global.logJSON }}
 {{- if $global.tls.enabled }}
   {{- $_ := set $optional "use-https" true }}
-  {{- $_ := set $optional "tls-server-name" $servers.tlsServerName }}
+  {{- $_ := set $optional "tls-server-name" $resolved.tlsServerName }}
   {{- $_ := set $optional "use-system-roots" $servers.useSystemRoots }}
   {{- $_ := set $optional "auto-encrypt" $global.tls.enableAutoEncrypt }}
   {{- $_ := set $optional "skip-rpc-verify" (not $global.tls.verify) }}

@@ -12,7 +12,12 @@ name and key, with the value if it was given inline.
 {{- if eq $global.gossipEncryption.delivery "kv" | ternary $registers (include "legate.clientEnabled" .) }}
   {{- $_ := set $needed "gossip-key" (list "global.gossipEncryption" $global.gossipEncryption) }}
 {{- end }}
-{{- if or $registers (include "legate.keepsState" .) }}
+{{- if include "legate.discovers" . }}
+  {{- /* The strings may hold cloud credentials. */}}
+  {{- $strings := dict "hosts" .Values.externalServers.hosts "join" .Values.client.join }}
+  {{- $_ := set $needed "discovery" (list "discovery" (dict "value" (toJson $strings))) }}
+{{- end }}
+{{- if or $registers (include "legate.rejoins" .) (include "legate.keepsState" .) }}
   {{- $_ := set $needed "token" (list "global.acls.bootstrapToken" $global.acls.bootstrapToken) }}
 {{- end }}
 {{- if $registers }}
@@ -53,6 +58,7 @@ name and key, with the value if it was given inline.
 {{- define "legate.config" -}}
 {{- $values := pick .Values "global" "externalServers" "authMethod" "client" "init" "sidecar" | deepCopy }}
 {{- $_ := set $values "client" (pick $values.client "enabled" "join" "exposeGossipPorts" "hostNetwork" "image" "nodeMeta") }}
+{{- $_ := include "legate.hideStrings" (list . $values) }}
 {{- /* As a subchart, global also holds the parent's keys. */}}
 {{- $known := (.Files.Get "keys.yaml" | fromYaml).known }}
 {{- range $key, $_ := $values.global }}

@@ -4,11 +4,10 @@
 {{- if concat (.Values.externalServers.hosts | default list) (.Values.client.join | default list) | join " " | contains "=" }}true{{ end }}
 {{- end }}
 
-{{/* Only declared state needs the operator's token. */}}
 {{- define "legate.keepsState" -}}
 {{- if (.Values.state).enabled }}true{{ end }}
 {{- end }}
 
 {{- define "legate.runsController" -}}
-{{- if or (include "legate.discovers" .) (include "legate.keepsState" .) (.Values.expose).enabled }}true{{ end }}
+{{- if or (include "legate.discovers" .) (include "legate.rejoins" .) (include "legate.keepsState" .) (.Values.expose).enabled }}true{{ end }}
 {{- end }}

@@ -44,7 +44,7 @@ spec:
             - {name: config, mountPath: /etc/legate/config, readOnly: true}
             {{- with $own.volumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
-        {{- $token := include "legate.keepsState" . | empty | ternary "" "token" }}
-        {{- include "legate.configVolume" (list . "ca" $token) | nindent 8 }}
+        {{- $token := or (include "legate.keepsState" .) (include "legate.rejoins" .) | empty | ternary "" "token" }}
+        {{- include "legate.configVolume" (list . "ca" "discovery" $token) | nindent 8 }}
         {{- with $own.volumes }}{{ toYaml . | nindent 8 }}{{ end }}
 {{- end }}

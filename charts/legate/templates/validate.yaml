@@ -9,7 +9,10 @@
 {{- range $key, $addresses := dict "externalServers.hosts" .Values.externalServers.hosts "client.join" .Values.client.join }}
   {{- range $i, $address := $addresses }}
     {{- if contains "=" $address }}
-      {{- fail (printf "%s[%d] is an auto-join or exec string, which legate does not resolve: give a DNS name or an IP address" $key $i) }}
+      {{- /* The controller checks the rest. Not quoted: it may hold credentials. */}}
+      {{- if not (regexMatch `^\s*exec=\s*\S|(^|\s)"?provider"?\s*=\s*"?(aws|azure|gce|k8s|srv)"?(\s|$)` $address) }}
+        {{- fail (printf "%s[%d]: provider is missing or unknown: use one of aws, azure, gce, k8s, srv; or, for any other, exec=PROGRAM" $key $i) }}
+      {{- end }}
     {{- else if not (regexMatch `^([\w.-]+|\[[0-9A-Fa-f:.]+\])(:[1-9][0-9]{0,4})?$|^[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*$` (trim $address)) }}
       {{- fail (printf "%s[%d] is %q: give it like consul.example.com or 10.0.0.5:8301, with no scheme" $key $i $address) }}
     {{- end }}
