@@ -2,7 +2,6 @@ package initcontainer
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -39,7 +38,7 @@ type file struct{ path, content string }
 func (s *session) files() ([]file, error) {
 	var files []file
 	if s.ConfigDir != "" {
-		config, err := json.MarshalIndent(s.agentConfig(), "", "  ")
+		config, err := s.configJSON()
 		if err != nil {
 			return nil, err
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/legate-k8s/legate/internal/consul"
+	"github.com/legate-k8s/legate/internal/contract"
 )
 
 // session is one run. What it has learnt survives a failed attempt, so that a
@@ -29,6 +30,9 @@ type session struct {
 	gossipKey  string
 	datacenter string
 	connectCA  string
+
+	// advertisement is set for an exposed server.
+	advertisement *contract.Advertisement
 }
 
 func run(ctx context.Context, s *settings, log *slog.Logger) error {
@@ -36,7 +40,11 @@ func run(ctx context.Context, s *settings, log *slog.Logger) error {
 	if err := job.readFiles(); err != nil {
 		return err
 	}
-	if job.needsConsul() {
+	if s.AdvertiseFile != "" {
+		if err := job.awaitAddress(ctx); err != nil {
+			return err
+		}
+	} else if job.needsConsul() {
 		var err error
 		if job.servers, err = consul.NewServers(s.consul); err != nil {
 			return err

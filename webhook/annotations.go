@@ -57,6 +57,9 @@ var annotations = map[string]annotation{
 	extraConfigAnnotation:     parseExtraConfig,
 	configMapAnnotation:       parseConfigMap,
 
+	contract.AdvertiseAnnotation:   fromController,
+	contract.AdvertiseIPAnnotation: fromController,
+
 	servicePortAnnotation:                      ofService(parseServicePort),
 	contract.Prefix + "service-name":           ofService(parseServiceName),
 	contract.Prefix + "service-tags":           ofService(parseServiceTags),

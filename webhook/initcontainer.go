@@ -47,7 +47,8 @@ func (m *mutation) initContainer() fragment {
 	return m.buildInitContainer()
 }
 
-func (m *mutation) buildInitContainer() fragment {
+// bareInitContainer has no arguments or mounts yet.
+func (m *mutation) bareInitContainer() corev1.Container {
 	container := corev1.Container{
 		Name:            contract.InitContainer,
 		Image:           m.values.Init.Image,
@@ -65,6 +66,11 @@ func (m *mutation) buildInitContainer() fragment {
 	for _, field := range podFields {
 		container.Env = append(container.Env, fromField(field.variable, field.path))
 	}
+	return container
+}
+
+func (m *mutation) buildInitContainer() fragment {
+	container := m.bareInitContainer()
 	if m.ca != "" {
 		container.Env = append(container.Env, corev1.EnvVar{Name: contract.EnvCACert, Value: m.ca})
 	}

@@ -23,6 +23,9 @@ type Injector struct {
 
 // New reads Consul's CA, and prepares all that is the same for every pod.
 func New(values *config.Values) (*Injector, error) {
+	if values.ServersOnly() {
+		return &Injector{values: values}, nil
+	}
 	if len(values.ExternalServers.Hosts) == 0 {
 		return nil, errors.New("externalServers.hosts is empty: list the Consul servers that pods log in to")
 	}
@@ -116,7 +119,7 @@ func (in *Injector) Patch(podJSON []byte, namespace, workload string) (patch []b
 		return nil, nil, err
 	}
 	hash, fixedPort := fnv.New32a(), false
-	result := in.mutate(&p, placement{namespace: namespace, hostPort: func() (int32, error) {
+	result := in.mutate(&p, placement{namespace: namespace, workload: workload, hostPort: func() (int32, error) {
 		_, _ = hash.Write([]byte(namespace + "/" + workload))
 		fixedPort = true
 		ports := in.values.Sidecar.HostPorts

@@ -12,6 +12,8 @@ import (
 // placement is what the pod does not say about itself.
 type placement struct {
 	namespace string
+	// workload is Kind/name, and known only offline.
+	workload string
 	// sidecars is the namespace's mode.
 	sidecars bool
 	// hostPort is asked only for a sidecar in host-port mode.
@@ -63,6 +65,9 @@ func (in *Injector) mutate(p *pod, at placement, buffer []byte) verdict {
 	if strings.EqualFold(cmp.Or(p.Spec.OS.Name, p.Spec.NodeSelector.OS), "windows") {
 		return skip(windowsPod, "legate's image does not run on Windows, so this pod gets no Consul token")
 	}
+	if in.values.ServersOnly() && !in.exposes(meta, at) {
+		return in.skipAllButServers(at)
+	}
 
 	m := mutation{Injector: in, placement: at, patch: patch{buffer}, pod: p, spec: &p.Spec}
 	why, refusal := m.run(meta)
@@ -90,8 +95,15 @@ func (m *mutation) run(meta *metadata) (_ reason, refusal *refusal) {
 	if refusal != nil {
 		return "", refusal
 	}
-	if ours != nil {
+	switch exposed := m.exposes(meta, m.placement); {
+	case ours != nil && ours.mountIndex(contract.AdvertiseDir) >= 0:
+		return alreadyInjected, nil
+	case ours != nil && exposed:
+		return "", refuse(conflict, "%s was added before this server was exposed, and waits for no address: remove that container", ours.field())
+	case ours != nil:
 		return alreadyInjected, m.complete(ours)
+	case exposed:
+		return asServer, m.exposeServer(meta)
 	}
 	if m.agent, refusal = findAgent(m.spec, m.tuning.agentContainer); refusal != nil {
 		return "", refusal

@@ -34,6 +34,7 @@ type Init struct {
 	NodeAgent     bool
 	NodeName      string
 	Advertise     string
+	AdvertiseFile string
 	GossipPort    int
 	Join          List
 	GossipKeyKV   bool
@@ -70,6 +71,7 @@ func (s *Init) Bind(fs *flag.FlagSet) {
 	fs.BoolVar(&s.NodeAgent, "node-agent", false, "the pod is a listed node agent, and is named for its node")
 	fs.StringVar(&s.NodeName, "node-name", "", "the `name` that the agent gives itself")
 	fs.StringVar(&s.Advertise, "advertise", "", "the `IP` address that the agent advertises")
+	fs.StringVar(&s.AdvertiseFile, "advertise-file", "", "for an exposed server: wait for its address in this `file`, and write nothing else")
 	fs.IntVar(&s.GossipPort, "gossip-port", 0, "the agent's serf `port`")
 	fs.Var(&s.Join, "retry-join", "a `host:port` for the agent to join; repeatable")
 	fs.BoolVar(&s.GossipKeyKV, "gossip-key-from-kv", false, "fetch the gossip key that server-acl-init published")
