@@ -110,7 +110,7 @@ func (l *loader) cluster() (*authmethod.Kube, error) {
 	if err != nil {
 		return nil, fmt.Errorf("loading the kubeconfig: %w", err)
 	}
-	contents := fmt.Sprint(restConfig.Host, namespace, restConfig.BearerToken, restConfig.CAData, restConfig.CertData, restConfig.KeyData)
+	contents := fmt.Sprintf("%s %s %s %q %q %q", restConfig.Host, namespace, restConfig.BearerToken, restConfig.CAData, restConfig.CertData, restConfig.KeyData)
 	if l.kube == nil || contents != l.kubeContents {
 		kube, err := authmethod.NewKube(restConfig, namespace)
 		if err != nil {

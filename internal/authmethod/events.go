@@ -39,7 +39,7 @@ const (
 
 func noticeOf(err error) notice {
 	reason := reasonSyncFailed
-	if proof := new(proofError); errors.As(err, &proof) {
+	if isUnproved(err) {
 		reason = reasonNotProved
 	} else if conflict := new(conflictError); errors.As(err, &conflict) {
 		reason = reasonConflict

@@ -36,13 +36,18 @@ func (e *proofError) Error() string {
 		"externalServers.k8sAuthMethodHost to an address of this cluster that they can reach, or use authMethod.type: jwt."
 }
 
-// verdict is why a config failed its proof, as opposed to why no proof could be made.
-type verdict struct {
+func isUnproved(err error) bool {
+	var proof *proofError
+	return errors.As(err, &proof)
+}
+
+// verdictError is why a config failed its proof, as opposed to why no proof could be made.
+type verdictError struct {
 	reason string
 	class  consul.Class
 }
 
-func (v *verdict) Error() string { return v.reason }
+func (v *verdictError) Error() string { return v.reason }
 
 // choose returns the first config that passes. A dry run proves nothing, since a proof writes to Consul.
 func (p *pass) choose(ctx context.Context, m method, candidates []candidate, probe string) (candidate, methodConfig, error) {
@@ -56,7 +61,7 @@ func (p *pass) choose(ctx context.Context, m method, candidates []candidate, pro
 		}
 		for _, trial := range c.configs {
 			err := p.prove(ctx, m.kind, trial, probe)
-			var against *verdict
+			var against *verdictError
 			if !errors.As(err, &against) {
 				return *c, trial, err
 			}
@@ -76,7 +81,7 @@ var errSwept = api.StatusError{Code: 409, Body: "another server-acl-init deleted
 func (p *pass) prove(ctx context.Context, kind string, trial methodConfig, probe string) error {
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		err := p.proveOnce(ctx, kind, trial, probe)
-		var against *verdict
+		var against *verdictError
 		tooSoon := errors.As(err, &against) && p.settling && against.class == consul.ReviewerForbidden
 		if err != nil && !tooSoon && !errors.Is(err, errSwept) {
 			err = backoff.Permanent(err)
@@ -156,7 +161,7 @@ var causes = map[consul.Class]string{
 // judge tells a failure of the candidate from one of Consul or of the operator's token.
 func judge(err error, timeout time.Duration) error {
 	if errors.Is(err, context.DeadlineExceeded) {
-		return &verdict{fmt.Sprintf("Consul got no answer within %s", timeout), consul.HostUnreachable}
+		return &verdictError{fmt.Sprintf("Consul got no answer within %s", timeout), consul.HostUnreachable}
 	}
 	var reply api.StatusError
 	if !errors.As(err, &reply) {
@@ -164,13 +169,13 @@ func judge(err error, timeout time.Duration) error {
 	}
 	problem, said := consul.Diagnose(err), fmt.Sprintf("%.500s", strings.Join(strings.Fields(reply.Body), " "))
 	if strings.Contains(said, "Invalid Auth Method") {
-		return &verdict{"Consul refused it: " + said, consul.Unknown}
+		return &verdictError{"Consul refused it: " + said, consul.Unknown}
 	}
 	if cause, ok := causes[problem.Class]; ok {
-		return &verdict{cause + " (" + said + ")", problem.Class}
+		return &verdictError{cause + " (" + said + ")", problem.Class}
 	}
 	if problem.Class == consul.Unknown && reply.Code == 500 && !strings.Contains(said, "rpc error getting client") {
-		return &verdict{"it did not answer as this cluster would (" + said + ")", consul.Unknown}
+		return &verdictError{"it did not answer as this cluster would (" + said + ")", consul.Unknown}
 	}
 	return failed("making a test login", problem)
 }

@@ -36,9 +36,9 @@ type Watcher struct {
 
 	methods, grants *loop
 	// These belong to the methods loop.
-	proofs   map[string]proofRecord
-	scratch  []scratchMethod
-	reported method
+	proofs, renewals map[string]proofRecord
+	scratch          []scratchMethod
+	reported         method
 }
 
 // loop runs sync every Interval, and sooner when woken or after a failure that can heal.
@@ -59,7 +59,8 @@ func (l *loop) wake() {
 // NewWatcher starts from settings that have loaded.
 func NewWatcher(settings *Settings, options *Options, watch WatchOptions) *Watcher {
 	w := &Watcher{
-		WatchOptions: watch, options: options, metrics: newMetrics(watch.Metrics), proofs: map[string]proofRecord{},
+		WatchOptions: watch, options: options, metrics: newMetrics(watch.Metrics),
+		proofs: map[string]proofRecord{}, renewals: map[string]proofRecord{},
 		announcer: announcer{log: options.Log, told: map[notice]time.Time{}},
 	}
 	w.methods = &loop{name: "method", sync: w.syncMethods, woken: make(chan struct{}, 1)}

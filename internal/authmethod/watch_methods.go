@@ -17,6 +17,7 @@ const proofIntervals = 30
 type proofRecord struct {
 	inputs string
 	at     time.Time
+	failed bool
 }
 
 func (p *pass) proofInputs(s *subject) string {
@@ -30,8 +31,7 @@ func (p *pass) proofInputs(s *subject) string {
 }
 
 // stands reports whether the last proof of a method still holds.
-func (w *Watcher) stands(p *pass, s *subject) bool {
-	record := w.proofs[s.name]
+func (w *Watcher) stands(record proofRecord, p *pass, s *subject) bool {
 	return s.stored != nil && record.inputs == p.proofInputs(s) && time.Since(record.at) < proofIntervals*w.Interval
 }
 
@@ -67,7 +67,7 @@ func (w *Watcher) syncPrimary(ctx context.Context, p *pass, found *survey) error
 		return err
 	}
 	defer w.reportExpiry(s)
-	if w.stands(p, s) && !p.reviewerDue(s) {
+	if w.stands(w.proofs[m.name], p, s) && !p.reviewerDue(s) {
 		return p.syncGossipKey(ctx)
 	}
 	delete(w.proofs, m.name)
@@ -76,7 +76,7 @@ func (w *Watcher) syncPrimary(ctx context.Context, p *pass, found *survey) error
 		err = p.register(ctx, found, wanted, s)
 	}
 	if err == nil {
-		w.proofs[m.name] = proofRecord{p.proofInputs(s), time.Now()}
+		w.proofs[m.name] = proofRecord{inputs: p.proofInputs(s), at: time.Now()}
 		w.report(m, true)
 		w.grants.wake()
 		return nil
@@ -85,34 +85,35 @@ func (w *Watcher) syncPrimary(ctx context.Context, p *pass, found *survey) error
 		w.report(m, false)
 	}
 	// Bad settings must not let the method that works run out of credentials.
-	if slices.Contains(found.methods, m) && p.reviewerDue(s) {
-		if renewErr := p.renew(ctx, s); renewErr != nil {
+	if slices.Contains(found.methods, m) {
+		if renewErr := w.keepAsItIs(ctx, p, s); renewErr != nil {
 			p.Log.Debug("renewing the auth method as it is", "error", renewErr)
 		}
 	}
 	return err
 }
 
-// failedEarlier stands in a record for inputs that failed, which are not tried again at every pass.
-const failedEarlier = "!"
+// keepAsItIs renews a method's credentials at the address that it has. A failed
+// proof is not repeated at every pass, since it may take the whole ProofTimeout.
+func (w *Watcher) keepAsItIs(ctx context.Context, p *pass, s *subject) error {
+	if record := w.renewals[s.name]; w.stands(record, p, s) && (record.failed || !p.reviewerDue(s)) {
+		return nil
+	}
+	err := p.renew(ctx, s)
+	if err == nil || isUnproved(err) {
+		w.renewals[s.name] = proofRecord{inputs: p.proofInputs(s), at: time.Now(), failed: err != nil}
+	}
+	return err
+}
 
 func (w *Watcher) syncEarlier(ctx context.Context, p *pass, m method) {
-	if record := w.proofs[m.name]; record.inputs == failedEarlier && time.Since(record.at) < proofIntervals*w.Interval {
-		return
-	}
 	s, err := p.examine(ctx, m)
 	if err == nil {
-		if w.stands(p, s) && !p.reviewerDue(s) {
-			return
-		}
-		err = p.renew(ctx, s)
+		err = w.keepAsItIs(ctx, p, s)
 	}
-	if err == nil {
-		w.proofs[m.name] = proofRecord{p.proofInputs(s), time.Now()}
-	} else if proof := new(proofError); errors.As(err, &proof) {
-		w.proofs[m.name] = proofRecord{failedEarlier, time.Now()}
+	if isUnproved(err) {
 		p.noteEarlierFailed(m, err)
-	} else {
+	} else if err != nil {
 		p.Log.Warn("could not check an earlier auth method", "method", m.name, "error", err)
 	}
 }

@@ -75,8 +75,8 @@ func TestPartialGrantGivesWayToTheLoginAfterIt(t *testing.T) {
 func TestGracePeriodMustPassUnbroken(t *testing.T) {
 	stray := []Stray{{Accessor: "a"}}
 	r := &Reaper{grace: time.Minute}
-	sweep := func(seconds time.Duration, found []Stray) []Stray {
-		at := start.Add(seconds * time.Second)
+	sweep := func(seconds int, found []Stray) []Stray {
+		at := start.Add(time.Duration(seconds) * time.Second)
 		return r.overdue(found, at, at)
 	}
 	assert.Empty(t, sweep(0, stray))

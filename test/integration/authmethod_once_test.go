@@ -206,7 +206,7 @@ func TestConsulK8sFlagsBeatVariablesWhichBeatValues(t *testing.T) {
 	dead, wrongCA := closedPort(t), savedAs(t, string(r.kube.CA.PEM))
 	run := func(env []string, args ...string) string {
 		command := harness.Must(harness.Legate("server-acl-init", append(args, "-timeout=100ms")...))(t)
-		command.Env = append(env, "KUBECONFIG="+r.kubeconfig)
+		command.Env = append([]string{"KUBECONFIG=" + r.kubeconfig}, env...)
 		result := harness.Must(command.Run(t.Context()))(t)
 		require.NoError(t, result.Err())
 		return result.Stdout
