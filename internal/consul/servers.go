@@ -17,6 +17,7 @@ type Servers struct {
 	clients []*api.Client
 	http    *http.Client
 	first   atomic.Int64
+	shunned *shunned
 }
 
 // anonymous is the secret of Consul's anonymous token. Given no token at all,
@@ -32,11 +33,12 @@ func NewServers(o Options) (*Servers, error) {
 	if err != nil {
 		return nil, err
 	}
-	httpClient, err := o.httpClient()
+	skip := new(shunned)
+	httpClient, err := o.httpClient(skip)
 	if err != nil {
 		return nil, err
 	}
-	servers := &Servers{urls: urls, http: httpClient}
+	servers := &Servers{urls: urls, http: httpClient, shunned: skip}
 	for _, url := range urls {
 		client, err := api.NewClient(&api.Config{
 			Address: url, Scheme: "http", HttpClient: httpClient, HttpAuth: o.BasicAuth,
@@ -61,12 +63,12 @@ func (s *Servers) Connect(ctx context.Context) (*api.Client, error) {
 	first := int(s.first.Load())
 	for offset := range s.clients {
 		i := (first + offset) % len(s.clients)
-		leader, err := s.clients[i].Status().LeaderWithQueryOptions(new(api.QueryOptions).WithContext(ctx))
-		if err == nil && leader != "" {
+		err := s.askLeader(ctx, i)
+		if err == nil {
 			s.first.Store(int64(i))
 			return s.clients[i], nil
 		}
-		problem := Diagnose(cmp.Or(err, errNoLeader))
+		problem := Diagnose(err)
 		problem.Server = s.urls[i]
 		switch {
 		case worst == nil:

@@ -18,7 +18,7 @@ import (
 // once: connecting, the TLS handshake and a ping.
 const patience = 10 * time.Second
 
-func (o *Options) httpClient() (*http.Client, error) {
+func (o *Options) httpClient(skip *shunned) (*http.Client, error) {
 	tlsConfig, err := o.tlsConfig()
 	if err != nil {
 		return nil, err
@@ -26,7 +26,7 @@ func (o *Options) httpClient() (*http.Client, error) {
 	timeout := cmp.Or(o.Timeout, DefaultTimeout)
 	return &http.Client{Transport: &timeoutTransport{timeout: timeout, Transport: &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: patience}).DialContext,
+		DialContext:         (&net.Dialer{Timeout: patience, Control: skip.control}).DialContext,
 		TLSClientConfig:     tlsConfig,
 		TLSHandshakeTimeout: patience,
 		IdleConnTimeout:     time.Minute,
