@@ -103,7 +103,7 @@ func (m *mutation) passAddress() *refusal {
 		// The last definition counts, and the kubelet reads it after the init container has seen the annotation.
 		m.extend(a.pointer("env"), a.Env != nil, encode(fromField(advertiseVariable, annotationPath(contract.AdvertiseIPAnnotation))))
 	}
-	if a.launch != inShell || a.loadsConfig() {
+	if a.launch != inShell || a.loadsDir(contract.ConfigDir) {
 		return m.loadConfig()
 	}
 	// The WAN address follows the LAN's, and the ports stay as they are.
