@@ -76,7 +76,7 @@ func TestEveryKeyIsInTheValuesTheSchemaTheBinariesAndTheReference(t *testing.T) 
 			if key := join(section, name); known[key] != nil {
 				walk(key, defaults[name], s.Properties[name], fields[name])
 			} else {
-				assert.True(t, strings.Contains(reference, name+"`"), "docs/values.md lacks %s", key)
+				assert.True(t, strings.Contains(reference, name+"`"), "docs/values.md lacks %s", key) //nolint:testifylint // Contains would print the whole page.
 			}
 		}
 	}

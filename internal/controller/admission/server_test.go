@@ -1,4 +1,4 @@
-package controller_test
+package admission_test
 
 import (
 	"context"
@@ -21,7 +21,7 @@ import (
 
 	"github.com/legate-k8s/legate/internal/config"
 	"github.com/legate-k8s/legate/internal/contract"
-	"github.com/legate-k8s/legate/internal/controller"
+	"github.com/legate-k8s/legate/internal/controller/admission"
 	"github.com/legate-k8s/legate/test/harness"
 )
 
@@ -33,7 +33,7 @@ const reviewOfAPod = `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionRevie
 type standalone struct {
 	t      *testing.T
 	values *config.Values
-	opts   controller.WebhookOptions
+	opts   admission.Options
 	client *http.Client
 	log    *os.File
 }
@@ -42,7 +42,7 @@ func newStandalone(t *testing.T) *standalone {
 	dir := t.TempDir()
 	s := &standalone{t: t, values: config.Default(), log: harness.Must(os.Create(filepath.Join(t.TempDir(), "log")))(t)}
 	t.Cleanup(func() { _ = s.log.Close() })
-	s.opts = controller.WebhookOptions{Listen: harness.Addr(harness.Must(harness.FreePort())(t)), CertDir: dir}
+	s.opts = admission.Options{Listen: harness.Addr(harness.Must(harness.FreePort())(t)), CertDir: dir}
 	s.values.ExternalServers.Hosts = []string{"consul.example.com"}
 	s.values.Client.ExposeGossipPorts = true
 	s.values.Global.TLS.CACert.File = filepath.Join(dir, "consul-ca.pem")
@@ -68,7 +68,7 @@ func (s *standalone) replaceCertificate() {
 }
 
 func (s *standalone) run(ctx context.Context) error {
-	return controller.RunWebhook(ctx, s.values, s.opts, slog.New(slog.NewTextHandler(s.log, nil)))
+	return admission.Run(ctx, s.values, s.opts, slog.New(slog.NewTextHandler(s.log, nil)))
 }
 
 // start returns what a signal to stop would do.
@@ -175,13 +175,13 @@ func TestABodyThatNeverArrivesLosesItsConnection(t *testing.T) {
 func TestABadFlagIsNamed(t *testing.T) {
 	taken := harness.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", harness.Addr(0)))(t)
 	defer taken.Close()
-	for want, spoil := range map[string]func(*controller.WebhookOptions){
-		`--listen "9443"`:            func(o *controller.WebhookOptions) { o.Listen = "9443" },
-		"serving on --listen":        func(o *controller.WebhookOptions) { o.Listen = taken.Addr().String() },
-		"serving on --status-listen": func(o *controller.WebhookOptions) { o.StatusListen = taken.Addr().String() },
-		"in --cert-dir":              func(o *controller.WebhookOptions) { o.CertDir = t.TempDir() },
-		"give --cert-dir, or --name": func(o *controller.WebhookOptions) { o.CertDir = "" },
-		"--name needs a cluster": func(o *controller.WebhookOptions) {
+	for want, spoil := range map[string]func(*admission.Options){
+		`--listen "9443"`:            func(o *admission.Options) { o.Listen = "9443" },
+		"serving on --listen":        func(o *admission.Options) { o.Listen = taken.Addr().String() },
+		"serving on --status-listen": func(o *admission.Options) { o.StatusListen = taken.Addr().String() },
+		"in --cert-dir":              func(o *admission.Options) { o.CertDir = t.TempDir() },
+		"give --cert-dir, or --name": func(o *admission.Options) { o.CertDir = "" },
+		"--name needs a cluster": func(o *admission.Options) {
 			o.Name, o.Kubeconfig = "webhook", filepath.Join(t.TempDir(), "absent")
 		},
 	} {

@@ -1,5 +1,6 @@
-// Package controller wires legate's features into long-running processes.
-package controller
+// Package admission wires the webhook's process. It is apart from package
+// controller so that cmd/legate-webhook links no cloud SDK.
+package admission
 
 import (
 	"context"
@@ -21,12 +22,13 @@ import (
 
 	"github.com/legate-k8s/legate/internal/config"
 	"github.com/legate-k8s/legate/internal/contract"
+	"github.com/legate-k8s/legate/internal/controller/daemon"
 	"github.com/legate-k8s/legate/internal/hostport"
 	"github.com/legate-k8s/legate/webhook"
 )
 
-// WebhookOptions is the flags of `legate webhook`.
-type WebhookOptions struct {
+// Options is the flags of `legate webhook`.
+type Options struct {
 	Listen       string
 	StatusListen string
 	CertDir      string
@@ -43,7 +45,7 @@ type WebhookOptions struct {
 
 // process is one replica of the webhook.
 type process struct {
-	opts    WebhookOptions
+	opts    Options
 	log     *slog.Logger
 	metrics *prometheus.Registry
 
@@ -54,9 +56,9 @@ type process struct {
 	stopping atomic.Bool
 }
 
-// RunWebhook serves admission requests. When ctx ends it stops being ready,
+// Run serves admission requests. When ctx ends it stops being ready,
 // serves for ShutdownDelay more, and returns once the last request is answered.
-func RunWebhook(ctx context.Context, values *config.Values, opts WebhookOptions, log *slog.Logger) error {
+func Run(ctx context.Context, values *config.Values, opts Options, log *slog.Logger) error {
 	host, port, err := splitListen(opts.Listen)
 	if err != nil {
 		return err
@@ -104,7 +106,7 @@ func (p *process) serve(ctx context.Context, server ctrlwebhook.Server, status h
 		return nil
 	})
 	if p.opts.StatusListen != "" {
-		servers.Go(func() error { return serveStatus(serving, p.opts.StatusListen, status) })
+		servers.Go(func() error { return daemon.ServeStatus(serving, p.opts.StatusListen, status) })
 	}
 	var loops sync.WaitGroup
 	defer loops.Wait()
