@@ -43,8 +43,11 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(
+		newApplyCommand(),
 		newControllerCommand(),
 		newInjectCommand(),
+		newMonitorCommand(),
+		newPlanCommand(),
 		newWebhookCommand(),
 	)
 	return root
