@@ -1,7 +1,8 @@
 # The keys of each section, for the templates, which cannot read values.yaml or its
 # schema. A test keeps the three and internal/config in agreement.
 known:
-  top: [global, externalServers, authMethod, client, init, sidecar, discovery, webhook, serverACLInit, controllerManager, monitoring]
+  top: [global, externalServers, authMethod, client, init, sidecar, definitions, discovery, state, expose,
+    webhook, serverACLInit, controllerManager, monitoring]
   global: [name, enabled, datacenter, domain, image, imagePullSecrets, imagePullPolicy, logLevel, logJSON, extraLabels,
     recursors, consulAPITimeout, gossipEncryption, tls, acls, metrics, federation]
   global.gossipEncryption: [secretName, secretKey, value, file, delivery]
@@ -25,6 +26,12 @@ known:
   sidecar.resources: [requests, limits]
   sidecar.hostPorts: [first, last]
   discovery: [gossipPort, interval, rejoin, service, namespace, file]
+  definitions: [allowScripts, newerKeys]
+  state: [enabled, owner, interval, monitor, acls]
+  state.acls: [enabled, secretNamespace]
+  expose: [enabled, namespace, statefulSet, type, pool, nodeAddress, ports, service]
+  expose.ports: [server, serfLAN, serfWAN, firstNodePort, api]
+  expose.service: [annotations, labels, udp, externalTrafficPolicy, loadBalancerClass, loadBalancerSourceRanges, perServer]
   webhook: [image, replicas, hostNetwork, port, statusPort, timeoutSeconds, shutdownDelay, tls, resources,
     priorityClassName, extraLabels, annotations, tolerations, nodeSelector, affinity]
   webhook.tls: [rotationOverlap, certManager, secretName, caBundle]

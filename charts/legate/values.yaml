@@ -84,7 +84,8 @@ global:
 
 externalServers:
   enabled: true
-  # Required. Each is a host, a host:port, or an auto-join or exec= string. All are tried.
+  # Each is a host, a host:port, or an auto-join or exec= string. All are tried.
+  # Required, unless the release only exposes servers.
   hosts: []
   # Also the port for plain HTTP.
   httpsPort: 8501
@@ -117,8 +118,8 @@ authMethod:
   # The chart adds its own DaemonSet's.
   nodeAgents: []
 
-# The agent on each node. join, exposeGossipPorts, hostNetwork, image and nodeMeta
-# also apply to injected agents.
+# The agent on each node. join, exposeGossipPorts, hostNetwork, image, nodeMeta and
+# extraConfig also apply to injected agents.
 client:
   # true, false, or "-" for global.enabled.
   enabled: false
@@ -184,6 +185,13 @@ sidecar:
     first: 22000
     last: 23999
 
+# What pods may give their own agents.
+definitions:
+  # Script checks and watch handlers, which run in the agent's container.
+  allowScripts: false
+  # Top-level config keys of a Consul that is newer than legate.
+  newerKeys: []
+
 webhook:
   image: ghcr.io/legate-k8s/legate:0.1.0
   replicas: 2
@@ -246,6 +254,53 @@ discovery:
   # These two are for use without Helm.
   namespace: ""
   file: ""
+
+# Consul's catalog, KV, queries and ACL objects, declared as Kubernetes objects.
+state:
+  enabled: false
+  # The name in the marks on what it makes. Empty means global.name.
+  owner: ""
+  # How often Consul is read for drift.
+  interval: 30s
+  # Run the checks of external services.
+  monitor: true
+  # Whoever may write these kinds is root in Consul.
+  acls:
+    enabled: false
+    # Where tokens' Secrets are. Empty means the release's namespace.
+    secretNamespace: ""
+
+# In the servers' own cluster: an address outside it for each server.
+expose:
+  enabled: false
+  # The servers. Label their namespace legate.consul/inject=enabled.
+  namespace: consul
+  statefulSet: consul-server
+  # LoadBalancer or NodePort: one Service for each server. HostPort: none.
+  type: LoadBalancer
+  # lan for client agents, wan for other datacenters, or both.
+  pool: both
+  # InternalIP or ExternalIP: what NodePort and HostPort advertise.
+  nodeAddress: InternalIP
+  ports:
+    # The ports that the servers listen on.
+    server: 8300
+    serfLAN: 8301
+    serfWAN: 8302
+    # With NodePort, server N listens on three ports from firstNodePort + 3N instead.
+    firstNodePort: 30030
+    # Further TCP ports to open, like [8501].
+    api: []
+  service:
+    annotations: {}
+    labels: {}
+    # false is for a balancer without UDP, and degrades gossip: see docs/exposing-servers.md.
+    udp: true
+    externalTrafficPolicy: Cluster
+    loadBalancerClass: ""
+    loadBalancerSourceRanges: []
+    # By ordinal, like [{loadBalancerIP: 192.0.2.10, annotations: {}}].
+    perServer: []
 
 # `legate controller`, which runs only for discovery, declared state or exposed servers.
 controllerManager:

@@ -31,7 +31,9 @@ type Options struct {
 }
 
 // features each add their loops to the manager, or nothing if the values leave them off.
-var features = []func(manager.Manager, *config.Values) error{}
+var features = []func(manager.Manager, *config.Values) error{
+	setupExpose,
+}
 
 // Run runs the features that the values turn on, while this replica holds the
 // Lease. It fails if it loses the Lease, so that two never act at once.

@@ -124,13 +124,20 @@ func TestTheChartAndTheBinariesIgnoreAndRefuseTheSameKeys(t *testing.T) {
 	assert.Contains(t, notes.Stdout, "WARNING: global.acls.bootstrapToken is not set")
 }
 
+// loadForRelease loads a user's file, and adds what only the chart knows.
+func loadForRelease(t *testing.T, text string) *config.Values {
+	values := harness.Must(config.Load(write(t, "values.yaml", text)))(t)
+	values.Discovery.Namespace, values.Discovery.Rejoin = namespace, new(false)
+	return values
+}
+
 func TestTheBinariesReadFromTheConfigMapWhatTheUserWrote(t *testing.T) {
 	t.Parallel()
 	for name, variant := range variants {
 		t.Run(name, func(t *testing.T) {
 			got := render(t, sample(t), variant).values()
 			merged := string(harness.Must(harness.MergeYAML(sample(t), variant))(t))
-			want := harness.Must(config.Load(write(t, "values.yaml", merged)))(t)
+			want := loadForRelease(t, merged)
 			want.AuthMethod.NodeAgents = []config.ServiceAccount{{Namespace: namespace, Name: release + "-client"}}
 			for file, pair := range map[string][2]*config.Secret{
 				"ca":         {&want.Global.TLS.CACert, &got.Global.TLS.CACert},
@@ -151,7 +158,7 @@ func TestANullDropsADefaultResourceForTheBinariesToo(t *testing.T) {
 	values := minimal + "\ninit: {resources: {limits: {cpu: null}}}\nsidecar: {resources: {requests: {cpu: 0.05}}}"
 	got := render(t, values).values()
 	require.Len(t, got.Init.Resources.Limits, 1)
-	requireSameValues(t, harness.Must(config.Load(write(t, "values.yaml", values)))(t), got)
+	requireSameValues(t, loadForRelease(t, values), got)
 }
 
 func TestBadValuesAreRefusedByName(t *testing.T) {

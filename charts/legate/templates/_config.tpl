@@ -56,8 +56,12 @@ name and key, with the value if it was given inline.
 
 {{/* The values that the binaries read, with each credential replaced by its file, which is mounted beside them. */}}
 {{- define "legate.config" -}}
-{{- $values := pick .Values "global" "externalServers" "authMethod" "client" "init" "sidecar" | deepCopy }}
-{{- $_ := set $values "client" (pick $values.client "enabled" "join" "exposeGossipPorts" "hostNetwork" "image" "nodeMeta") }}
+{{- $values := pick .Values "global" "externalServers" "authMethod" "client" "init" "sidecar" "definitions" "state" "expose" | deepCopy }}
+{{- $_ := set $values "client" (pick $values.client "enabled" "join" "exposeGossipPorts" "hostNetwork" "image" "nodeMeta" "extraConfig") }}
+{{- if kindIs "string" $values.client.extraConfig }}{{ $_ := set $values.client "extraConfig" (tpl $values.client.extraConfig .) }}{{ end }}
+{{- if $values.state.acls.enabled }}
+  {{- $_ := set $values.state.acls "secretNamespace" ($values.state.acls.secretNamespace | default .Release.Namespace) }}
+{{- end }}
 {{- $_ := include "legate.hideStrings" (list . $values) }}
 {{- /* As a subchart, global also holds the parent's keys. */}}
 {{- $known := (.Files.Get "keys.yaml" | fromYaml).known }}

@@ -5,9 +5,9 @@
 {{- end }}
 
 {{- define "legate.keepsState" -}}
-{{- if (.Values.state).enabled }}true{{ end }}
+{{- if .Values.state.enabled }}true{{ end }}
 {{- end }}
 
 {{- define "legate.runsController" -}}
-{{- if or (include "legate.discovers" .) (include "legate.rejoins" .) (include "legate.keepsState" .) (.Values.expose).enabled }}true{{ end }}
+{{- if or (include "legate.discovers" .) (include "legate.rejoins" .) (include "legate.keepsState" .) .Values.expose.enabled }}true{{ end }}
 {{- end }}

@@ -100,9 +100,15 @@ livenessProbe:
 {{- with .Values.global.gossipEncryption }}{{ if or .secretName .value .file }}{{ .delivery }}{{ end }}{{ end }}
 {{- end }}
 
+{{/* The release only exposes servers, so no pod logs in. */}}
+{{- define "legate.serversOnly" -}}
+{{- if and .Values.expose.enabled (not .Values.externalServers.hosts) }}true{{ end }}
+{{- end }}
+
 {{/* Without ACLs its only job is to publish the gossip key. */}}
 {{- define "legate.needsServerACLInit" -}}
-{{- if or .Values.global.acls.manageSystemACLs (eq (include "legate.gossipKeyDelivery" .) "kv") }}true{{ end }}
+{{- if include "legate.serversOnly" . }}
+{{- else if or .Values.global.acls.manageSystemACLs (eq (include "legate.gossipKeyDelivery" .) "kv") }}true{{ end }}
 {{- end }}
 
 {{- define "legate.runsServerACLInit" -}}

@@ -28,7 +28,7 @@ metadata:
 spec:
   groups:
     {{- range $rules.groups }}
-    {{- if or (eq .name "legate-webhook") (and $.Values.global.acls.manageSystemACLs $.Values.serverACLInit.enabled) }}
+    {{- if or (eq .name "legate-webhook") (and $.Values.global.acls.manageSystemACLs (include "legate.runsServerACLInit" $)) }}
     {{- toYaml (list .) | nindent 4 }}
     {{- end }}
     {{- end }}

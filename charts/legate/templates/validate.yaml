@@ -3,7 +3,14 @@
 {{- $global := .Values.global }}
 {{- $webhook := .Values.webhook }}
 
-{{- if not .Values.externalServers.hosts }}
+{{- /* client.extraConfig goes to injected agents too, so it is checked with or without the DaemonSet. */}}
+{{- $_ := include "legate.agentConfig" . }}
+
+{{- if include "legate.serversOnly" . }}
+  {{- if or (include "legate.clientEnabled" .) .Values.state.enabled }}
+    {{- fail "client.enabled and state.enabled need externalServers.hosts: list the servers, or turn them off" }}
+  {{- end }}
+{{- else if not .Values.externalServers.hosts }}
   {{- fail "externalServers.hosts is empty: list the Consul servers, like --set 'externalServers.hosts={consul.example.com}'" }}
 {{- end }}
 {{- range $key, $addresses := dict "externalServers.hosts" .Values.externalServers.hosts "client.join" .Values.client.join }}
@@ -36,6 +43,18 @@
 {{- end }}
 {{- if gt (int .Values.sidecar.hostPorts.first) (int .Values.sidecar.hostPorts.last) }}
   {{- fail "sidecar.hostPorts.first is above sidecar.hostPorts.last: swap them" }}
+{{- end }}
+
+{{- with .Values.expose }}
+  {{- $ports := concat (list .ports.server .ports.serfLAN .ports.serfWAN) (.ports.api | default list) | toStrings }}
+  {{- if ne (len $ports) (len (uniq $ports)) }}
+    {{- fail "expose.ports has a port twice: give each its own" }}
+  {{- end }}
+  {{- $balancerOnly := or .service.loadBalancerClass .service.loadBalancerSourceRanges }}
+  {{- range .service.perServer }}{{ $balancerOnly = or $balancerOnly (.).loadBalancerIP }}{{ end }}
+  {{- if and $balancerOnly (ne .type "LoadBalancer") }}
+    {{- fail (printf "expose.service has loadBalancer settings, which expose.type %s would ignore: remove them" .type) }}
+  {{- end }}
 {{- end }}
 
 {{- if and $webhook.hostNetwork (eq (int $webhook.port) 10250) }}

@@ -1,3 +1,4 @@
+{{- $serversOnly := include "legate.serversOnly" . }}
 {{- $name := include "legate.name" (list . "webhook") -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
@@ -23,10 +24,16 @@ webhooks:
       matchExpressions:
         - {key: legate.consul/inject, operator: In, values: [{{ $mode }}]}
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}
+        {{- if $serversOnly }}
+        - {key: kubernetes.io/metadata.name, operator: In, values: [{{ $.Values.expose.namespace | quote }}]}
+        {{- end }}
     # A pod labelled enabled or sidecar arrives on its namespace's route, and the webhook obeys the label.
     objectSelector:
       matchExpressions:
         - {key: legate.consul/inject, operator: NotIn, values: [disabled]}
+        {{- if $serversOnly }}
+        - {key: statefulset.kubernetes.io/pod-name, operator: Exists}
+        {{- end }}
     matchConditions:
       - name: not-a-mirror-pod
         expression: "!has(object.metadata.annotations) || !('kubernetes.io/config.mirror' in object.metadata.annotations)"

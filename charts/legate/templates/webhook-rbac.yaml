@@ -13,8 +13,10 @@ metadata:
   labels:
     {{- include "legate.labels" $id | nindent 4 }}
 rules:
+  {{- if not (include "legate.serversOnly" .) }}
   # To know which host ports are in use.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  {{- end }}
   {{- if $ownCA }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]

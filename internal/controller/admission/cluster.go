@@ -33,7 +33,8 @@ type clients struct {
 }
 
 // connect chooses where the certificate and the host ports come from.
-func (p *process) connect(ports config.PortRange) error {
+func (p *process) connect(values *config.Values) error {
+	ports := values.Sidecar.HostPorts
 	defer p.registerMetrics(ports)
 	if p.opts.Name == "" {
 		if p.opts.CertDir == "" {
@@ -47,10 +48,14 @@ func (p *process) connect(ports config.PortRange) error {
 	if err != nil {
 		return fmt.Errorf("--name needs a cluster; run in a pod or give --kubeconfig: %w", err)
 	}
-	allocator, follow := hostport.InCluster(ports, hostport.Cluster{
-		Metadata: c.metadata, ConfigMaps: c.core, Namespace: c.namespace, Name: p.opts.Name + "-host-ports", Log: p.log,
-	})
-	p.ports, p.loops = allocator, append(p.loops, follow)
+	if values.ServersOnly() {
+		p.ports = hostport.InMemory(ports) // No pod gets a sidecar, so none is watched.
+	} else {
+		allocator, follow := hostport.InCluster(ports, hostport.Cluster{
+			Metadata: c.metadata, ConfigMaps: c.core, Namespace: c.namespace, Name: p.opts.Name + "-host-ports", Log: p.log,
+		})
+		p.ports, p.loops = allocator, append(p.loops, follow)
+	}
 	if p.opts.CertDir != "" {
 		return p.useCertDir()
 	}

@@ -70,7 +70,7 @@ func Run(ctx context.Context, values *config.Values, opts Options, log *slog.Log
 		return err
 	}
 	p.loops = append(p.loops, injector.follow)
-	if err := p.connect(values.Sidecar.HostPorts); err != nil {
+	if err := p.connect(values); err != nil {
 		return err
 	}
 
