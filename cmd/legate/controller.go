@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/legate-k8s/legate/internal/controller"
+	"github.com/legate-k8s/legate/internal/controller/daemon"
 )
 
 func newControllerCommand() *cobra.Command {
@@ -22,7 +23,7 @@ Of the replicas that share a Lease, one works and the others stand by.`,
 			if err != nil {
 				return err
 			}
-			return controller.Run(cmd.Context(), values, opts, useServerLog(cmd.ErrOrStderr(), &values.Global))
+			return controller.Run(cmd.Context(), values, opts, daemon.UseLog(cmd.ErrOrStderr(), &values.Global))
 		},
 	}
 	flags := cmd.Flags()

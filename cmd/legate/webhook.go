@@ -1,11 +1,5 @@
 package main
 
-import (
-	"github.com/legate-k8s/legate/internal/controller/admission"
-	"github.com/legate-k8s/legate/internal/controller/daemon"
-)
+import "github.com/legate-k8s/legate/internal/controller/admission"
 
-var (
-	newWebhookCommand = admission.NewCommand
-	useServerLog      = daemon.UseLog
-)
+var newWebhookCommand = admission.NewCommand

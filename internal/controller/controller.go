@@ -1,3 +1,4 @@
+// Package controller wires legate's features into `legate controller`.
 package controller
 
 import (
@@ -19,6 +20,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/legate-k8s/legate/internal/config"
+	"github.com/legate-k8s/legate/internal/controller/daemon"
 )
 
 // Options is the flags of `legate controller`.
@@ -65,7 +67,7 @@ func Run(ctx context.Context, values *config.Values, opts Options, log *slog.Log
 		return nil
 	})
 	if opts.StatusListen != "" {
-		group.Go(func() error { return serveStatus(ctx, opts.StatusListen, managerStatus(&synced)) })
+		group.Go(func() error { return daemon.ServeStatus(ctx, opts.StatusListen, managerStatus(&synced)) })
 	}
 	return group.Wait()
 }

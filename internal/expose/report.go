@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -80,7 +81,12 @@ func (r *Reconciler) publish(ctx context.Context, set *appsv1.StatefulSet, serve
 		}
 		r.Log.Log(ctx, level, key.message, "server", r.podName(s.ordinal), "state", key.state)
 		note := strings.ToValidUTF8(key.message[:min(len(key.message), maxEventNote)], "")
-		r.Events.Eventf(object, nil, kind, eventReasons[key.state], "Expose", "%s", note)
+		// The recorder drops a new note for the same objects, so the Service's version tells them apart.
+		var related runtime.Object
+		if s.service != nil {
+			related = s.service
+		}
+		r.Events.Eventf(object, related, kind, eventReasons[key.state], "Expose", "%s", note)
 	}
 	r.announced = announced
 	for state := range eventReasons {
