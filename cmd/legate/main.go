@@ -45,6 +45,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(
 		newApplyCommand(),
 		newControllerCommand(),
+		newDoctorCommand(),
 		newInjectCommand(),
 		newMonitorCommand(),
 		newPlanCommand(),
