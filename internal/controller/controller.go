@@ -35,6 +35,7 @@ type Options struct {
 // features each add their loops to the manager, or nothing if the values leave them off.
 var features = []func(manager.Manager, *config.Values) error{
 	setupExpose,
+	setupState,
 }
 
 // Run runs the features that the values turn on, while this replica holds the
