@@ -116,6 +116,17 @@ spec:
             {{- end }}
             - {name: serflan-tcp, containerPort: 8301, protocol: TCP{{ if $onNode }}, hostPort: 8301{{ end }}}
             - {name: serflan-udp, containerPort: 8301, protocol: UDP{{ if $onNode }}, hostPort: 8301{{ end }}}
+            {{- if and $client.exposeGossipPorts (not $client.hostNetwork) }}
+            {{- $serverPorts := list }}
+            {{- range regexFindAll `"-retry-join=([^:"]+|\[[^"]*\]):[0-9]+ *"` (include "legate.initArgs" .) -1 }}
+              {{- $serverPorts = append $serverPorts (regexReplaceAll `.*:([0-9]+) *"` . "$1" | atoi) }}
+            {{- end }}
+            {{- range without (uniq $serverPorts) 8301 8600 }}
+            # Nothing listens here. Mapping the servers' port has the CNI drop the last pod's UDP flows
+            # to it, which would send the servers' probes to that dead pod for good.
+            - {containerPort: {{ . }}, protocol: UDP, hostPort: {{ . }}, hostIP: 127.0.0.1}
+            {{- end }}
+            {{- end }}
             - {name: dns-tcp, containerPort: 8600, protocol: TCP}
             - {name: dns-udp, containerPort: 8600, protocol: UDP}
           # The agent answers this only by asking a server.
