@@ -75,6 +75,9 @@ func (c *consulServer) deploy(ctx context.Context) error {
 	if _, err := servers.kubectl(ctx, "delete", "pod,secret", serverPod, "--ignore-not-found", "--grace-period=1"); err != nil {
 		return err
 	}
+	if err := servers.forgetUDPFlows(ctx); err != nil {
+		return err
+	}
 	pair, err := c.ca.Issue("server.dc1.consul", c.ip, "127.0.0.1")
 	if err != nil {
 		return err

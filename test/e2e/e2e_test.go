@@ -33,6 +33,12 @@ func TestPlainWorkloads(t *testing.T) {
 	})
 }
 
+func TestNodeAgentIsReplaced(t *testing.T) {
+	install(t)
+	t.Run("AfterLeavingItStillAnswersUDP", restartedNodeAgentStillAnswersUDP)
+	t.Run("AfterAForcedDeletionItKeepsItsID", forceDeletedNodeAgentRejoinsUnderItsID)
+}
+
 func TestOwnAgentsJoin(t *testing.T) {
 	install(t)
 	tests := ownAgentTests()
@@ -41,13 +47,12 @@ func TestOwnAgentsJoin(t *testing.T) {
 	subtests(t, tests)
 }
 
-func TestAgentsComeAndGo(t *testing.T) {
+func TestSidecars(t *testing.T) {
 	install(t)
 	subtests(t, map[string]func(*testing.T){
-		"SidecarServesItsOwnPodAloneAndLeaves":   sidecarServesItsOwnPodAloneAndLeaves,
-		"JobWithASidecarCompletesAndLeaves":      jobWithASidecarCompletesAndLeaves,
-		"ForceDeletedSidecarRejoinsUnderItsID":   forceDeletedSidecarRejoinsUnderItsID,
-		"ForceDeletedNodeAgentRejoinsUnderItsID": forceDeletedNodeAgentRejoinsUnderItsID,
+		"SidecarServesItsOwnPodAloneAndLeaves": sidecarServesItsOwnPodAloneAndLeaves,
+		"JobWithASidecarCompletesAndLeaves":    jobWithASidecarCompletesAndLeaves,
+		"ForceDeletedSidecarRejoinsUnderItsID": forceDeletedSidecarRejoinsUnderItsID,
 	})
 }
 

@@ -4,12 +4,10 @@ package e2e
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"strconv"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -21,31 +19,6 @@ import (
 	"github.com/legate-k8s/legate/internal/contract"
 	"github.com/legate-k8s/legate/test/harness"
 )
-
-// nodeAgentAnswersUDPForAMinute must have no other agent beside it. The server
-// moves its network coordinate only when a probe is answered by UDP, and then
-// nobody else could have answered.
-func nodeAgentAnswersUDPForAMinute(t *testing.T) {
-	pod, name := nodeAgentPod(t), clients.mainNode()
-	member := consul.awaitAgent(t, name)
-	assert.Equal(t, pod.Status.HostIP, member.Addr)
-	assert.EqualValues(t, contract.GossipPort, member.Port)
-	_, err := consul.sh(t.Context(), fmt.Sprintf("nc -w 2 %s %d </dev/null", pod.Status.PodIP, member.Port))
-	require.ErrorContains(t, err, "exit code 1", "the server must have no route to the pod's own address")
-
-	coordinate := func() string { return fmt.Sprint(harness.Must(consul.Agent().Self())(t)["Coord"]) }
-	for range 6 {
-		before := coordinate()
-		for range 10 {
-			time.Sleep(time.Second)
-			harness.Must(consul.member(name, memberAlive))(t)
-		}
-		require.NotEqual(t, before, coordinate(), "no UDP probe was answered in ten seconds")
-	}
-	for _, other := range harness.Must(consul.Agent().Members(false))(t) {
-		assert.True(t, other.Status != memberAlive || other.Name == name || other.Name == serverPod, "%s could have answered", other.Name)
-	}
-}
 
 // The ways in which people start an agent. Agents on the host's network would
 // share the HTTP and DNS ports, so these have none.
@@ -146,26 +119,4 @@ func twoAgentsOnOneMachineHaveDifferentIDs(t *testing.T) {
 
 	require.Equal(t, one.Addr, two.Addr)
 	assert.NotEqual(t, one.Tags["id"], two.Tags["id"])
-}
-
-func forceDeletedNodeAgentRejoinsUnderItsID(t *testing.T) {
-	old, name := nodeAgentPod(t), clients.mainNode()
-	id := consul.awaitAgent(t, name).Tags["id"]
-
-	// With no chance to leave, the old member is still alive when its successor arrives.
-	signal(t, old, "container", "SIGSTOP")
-	release(t).forceDelete(old)
-	var successor *corev1.Pod
-	await(t, "a new node agent", func(context.Context) error {
-		successor = nodeAgentPod(t)
-		return expect(successor.UID != old.UID, "it is still the old pod")
-	})
-
-	member := consul.awaitAgent(t, name)
-	assert.Equal(t, id, member.Tags["id"])
-	consul.requireReachable(t, member, release(t).logOf(successor, successor.Spec.Containers[0].Name))
-	await(t, "the node to be healthy", func(context.Context) error {
-		checks, _, err := consul.Health().Node(name, nil)
-		return errors.Join(err, expect(len(checks) > 0 && checks.AggregatedStatus() == "passing", "it is %s", checks.AggregatedStatus()))
-	})
 }

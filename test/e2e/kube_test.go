@@ -64,6 +64,13 @@ func (k *kube) nodeIP(ctx context.Context, name string) (string, error) {
 	return "", fmt.Errorf("node %s has no address", name)
 }
 
+// forgetUDPFlows is the remedy that the docs give for gossip that still goes to a dead pod.
+func (k *kube) forgetUDPFlows(ctx context.Context) error {
+	// conntrack fails when there was nothing to delete.
+	_, err := k.On(ctx, k.mainNode(), "sh", "-c", "conntrack -D -p udp 2>&1 | grep 'have been deleted'")
+	return err
+}
+
 // prepareNode readies a node of the client cluster, also one that a test has stopped.
 func prepareNode(ctx context.Context, node string) error {
 	if err := clients.StartNode(ctx, node); err != nil {
