@@ -46,6 +46,7 @@ func newRootCommand() *cobra.Command {
 		newApplyCommand(),
 		newControllerCommand(),
 		newDoctorCommand(),
+		newDiscoverCommand(),
 		newInjectCommand(),
 		newMonitorCommand(),
 		newPlanCommand(),

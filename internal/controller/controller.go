@@ -34,6 +34,7 @@ type Options struct {
 
 // features each add their loops to the manager, or nothing if the values leave them off.
 var features = []func(manager.Manager, *config.Values) error{
+	setupDiscovery,
 	setupExpose,
 	setupState,
 }
