@@ -16,7 +16,7 @@ run = $(if $(RUN),-run '$(RUN)')
 
 .PHONY: build demo test e2e faults fuzz bench bench-e2e images test-release lint verify clean help e2e-tools
 
-build: ## write bin/legate, bin/client-acl-init and bin/server-acl-init
+build: ## write legate, legate-webhook, client-acl-init and server-acl-init to bin/
 	go build -ldflags='-s -w' -o bin/ ./cmd/...
 
 demo: build ## do the whole job once, on loopback
@@ -24,10 +24,11 @@ demo: build ## do the whole job once, on loopback
 	@go build -o bin/demo ./test/demo
 	@bin/demo
 
-# Go's test cache cannot see that the binaries or the servers changed.
+# Go's test cache cannot see that the binaries or the servers changed. The
+# integration tests mostly wait, so more of them than cores can run at once.
 test: build ## unit, chart and integration tests
 	@hack/tools.sh $(servers) helm
-	go test -count=1 -timeout 20m $(run) ./...
+	go test -count=1 -parallel 4 -timeout 20m $(run) ./...
 
 e2e: e2e-tools ## two clusters with kubelets; needs Docker and kind, or root on Linux
 	go test -tags e2e -count=1 -timeout 40m -v $(run) ./test/e2e
