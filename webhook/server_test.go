@@ -2,12 +2,14 @@ package webhook
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"pgregory.net/rapid"
 
 	"github.com/legate-k8s/legate/internal/config"
 	"github.com/legate-k8s/legate/internal/contract"
@@ -138,4 +140,32 @@ func TestARestoredServerIsAdmittedAsItIs(t *testing.T) {
 	for _, values := range []string{exposing(""), ""} {
 		assert.Equal(t, skip(alreadyInjected), decide(t, newInjector(t, values), restored, true))
 	}
+}
+
+func TestAServersPatchOnlyAddsAndOnlyOnce(t *testing.T) {
+	require.NoError(t, flag.Set("rapid.seed", "1"))
+	var injectors []*Injector
+	for _, settings := range []string{"type: LoadBalancer", "type: NodePort, pool: lan", "type: HostPort"} {
+		injectors = append(injectors, newInjector(t, exposing(settings)+"\nglobal: {imagePullSecrets: [{name: pull}]}"))
+	}
+	patches := 0
+	rapid.Check(t, func(t *rapid.T) {
+		in, p := injectors[rapid.IntRange(0, len(injectors)-1).Draw(t, "values")], drawPod(t)
+		p["metadata"] = object{"name": "consul-server-0"}
+		original, err := json.Marshal(p)
+		require.NoError(t, err)
+		first := decide(t, in, original, rapid.Bool().Draw(t, "sidecars"))
+		if first.refusal != nil {
+			require.Regexp(t, `no container runs|\.ports\[`, first.refusal.message)
+			return
+		}
+		patches++
+		patched := applyPatch(t, original, first.patch)
+		var before, after any
+		require.NoError(t, json.Unmarshal(original, &before))
+		require.NoError(t, json.Unmarshal(patched, &after))
+		requireKept(t, "", before, after)
+		require.Equal(t, skip(alreadyInjected), decide(t, in, patched, true))
+	})
+	require.Greater(t, patches, 10)
 }

@@ -124,10 +124,15 @@ func TestTheChartAndTheBinariesIgnoreAndRefuseTheSameKeys(t *testing.T) {
 	assert.Contains(t, notes.Stdout, "WARNING: global.acls.bootstrapToken is not set")
 }
 
+// inReleaseNamespace is for the binaries. The chart knows its own.
+const inReleaseNamespace = "discovery: {namespace: " + namespace + "}"
+
 // loadForRelease loads a user's file, and adds what only the chart knows.
 func loadForRelease(t *testing.T, text string) *config.Values {
 	values := harness.Must(config.Load(write(t, "values.yaml", text)))(t)
-	values.Discovery.Namespace, values.Discovery.Rejoin = namespace, new(false)
+	if values.Discovery.Rejoin = new(values.Discovers()); values.Discovers() {
+		values.Discovery.File, values.Discovery.Taken = "/etc/legate/config/discovery", config.QueryStrings{}
+	}
 	return values
 }
 
@@ -136,7 +141,7 @@ func TestTheBinariesReadFromTheConfigMapWhatTheUserWrote(t *testing.T) {
 	for name, variant := range variants {
 		t.Run(name, func(t *testing.T) {
 			got := render(t, sample(t), variant).values()
-			merged := string(harness.Must(harness.MergeYAML(sample(t), variant))(t))
+			merged := string(harness.Must(harness.MergeYAML(sample(t), variant, inReleaseNamespace))(t))
 			want := loadForRelease(t, merged)
 			want.AuthMethod.NodeAgents = []config.ServiceAccount{{Namespace: namespace, Name: release + "-client"}}
 			for file, pair := range map[string][2]*config.Secret{
@@ -158,7 +163,7 @@ func TestANullDropsADefaultResourceForTheBinariesToo(t *testing.T) {
 	values := minimal + "\ninit: {resources: {limits: {cpu: null}}}\nsidecar: {resources: {requests: {cpu: 0.05}}}"
 	got := render(t, values).values()
 	require.Len(t, got.Init.Resources.Limits, 1)
-	requireSameValues(t, loadForRelease(t, values), got)
+	requireSameValues(t, loadForRelease(t, values+"\n"+inReleaseNamespace), got)
 }
 
 func TestBadValuesAreRefusedByName(t *testing.T) {
