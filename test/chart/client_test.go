@@ -93,7 +93,6 @@ func TestYAMLInAStringAndPlainYAMLRenderAlike(t *testing.T) {
 		"client.annotations":                `{"a": "b"}`,
 		"client.updateStrategy":             `{"type": "OnDelete"}`,
 		"client.serviceAccount.annotations": `{"c": "d"}`,
-		"client.extraConfig":                `{"log_level": "warn"}`,
 		"global.acls.tolerations":           `[{"key": "infra", "operator": "Exists"}]`,
 		"global.acls.nodeSelector":          `{"pool": "infra"}`,
 	}
@@ -113,6 +112,15 @@ func TestYAMLInAStringAndPlainYAMLRenderAlike(t *testing.T) {
 	assert.NotNil(t, daemons.Template.Spec.Affinity.PodAntiAffinity)
 	assert.Equal(t, map[string]string{"c": "d"}, get[corev1.ServiceAccount](m, "ServiceAccount", "client").Annotations)
 	assert.Equal(t, map[string]string{"pool": "infra"}, get[appsv1.Deployment](m, "Deployment", "server-acl-init").Spec.Template.Spec.NodeSelector)
+}
+
+func TestExtraConfigInAStringAndAsYAMLMeanTheSame(t *testing.T) {
+	plain := render(t, sample(t), `client: {extraConfig: {log_level: warn}}`)
+	quoted := render(t, sample(t), `client: {extraConfig: '{"log_level": "warn"}'}`)
+	assert.Equal(t, agentPod(plain), agentPod(quoted))
+	for _, m := range []*manifest{plain, quoted} {
+		assert.JSONEq(t, `{"log_level": "warn"}`, string(m.values().Client.ExtraConfig))
+	}
 }
 
 func TestExtraConfigAndVariablesReachTheAgentAsWritten(t *testing.T) {
