@@ -64,9 +64,10 @@ lint: ## go vet and golangci-lint
 	go vet -tags $(tags) ./...
 	env golangci-lint run
 
-verify: ## fail if go.mod is untidy or a workflow is invalid
+verify: ## fail if go.mod is untidy, a generated file is stale or a workflow is invalid
 	@hack/tools.sh actionlint
 	go mod tidy -diff
+	hack/generate.sh --check
 	env actionlint
 
 clean: ## remove what was built; fetched programs stay
