@@ -56,6 +56,7 @@ type agentTokens struct {
 	Agent string `json:"agent"`
 	// Default serves every caller that has no token, so it is set only on request.
 	Default string `json:"default,omitempty"`
+	DNS     string `json:"dns,omitempty"`
 }
 
 // systemRoots is where Consul's own images keep them.
@@ -85,10 +86,7 @@ func (s *session) agentConfig() agentConfig {
 		s.configureTLS(&config)
 	}
 	if s.token != "" {
-		config.ACL = &agentACL{Enabled: true, DefaultPolicy: "deny", DownPolicy: "extend-cache", Tokens: agentTokens{Agent: s.token}}
-		if s.DefaultToken {
-			config.ACL.Tokens.Default = s.token
-		}
+		config.ACL = &agentACL{Enabled: true, DefaultPolicy: "deny", DownPolicy: "extend-cache", Tokens: s.tokens()}
 	}
 	return config
 }

@@ -37,6 +37,11 @@ func (s *session) fetch(ctx context.Context, client *api.Client) error {
 			s.datacenter = datacenters[0]
 		}
 	}
+	if s.DNSTokenKey != "" {
+		if err := s.fetchDNSToken(client, query); err != nil {
+			return err
+		}
+	}
 	if s.ConnectCA {
 		return s.fetchConnectCA(client, query)
 	}

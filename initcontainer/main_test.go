@@ -105,6 +105,15 @@ func TestAgentsConfigIsWritten(t *testing.T) {
 	assert.Contains(t, got.read("ca.pem"), "BEGIN CERTIFICATE")
 }
 
+func TestDNSTokenIsAwaitedAndPutUnderItsKey(t *testing.T) {
+	for _, key := range []string{"dns", "default"} {
+		got := runAgainst(t, map[string][]string{
+			"/v1/kv/legate/east/dns-token": {"403 Permission denied: lacks key:read", "404 ", `200 [{"Value": "cmVhZHM="}]`},
+		}, "-dns-token-key="+key)
+		assert.Contains(t, got.read("acl-config.json"), fmt.Sprintf(`%q: "reads"`, key))
+	}
+}
+
 func TestLaterStepsAreRetriedWithoutASecondLogin(t *testing.T) {
 	got := runAgainst(t, map[string][]string{
 		selfPath: {"403 ACL not found", "403 ACL not found", "500 No cluster leader", "200 {}"},

@@ -28,6 +28,7 @@ type session struct {
 	earlyLogins int
 
 	gossipKey  string
+	dnsToken   string
 	datacenter string
 	connectCA  string
 

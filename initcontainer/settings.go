@@ -110,7 +110,7 @@ func (s *settings) check() error {
 			return fmt.Errorf("-retry-join: %w", err)
 		}
 	}
-	if err := errors.Join(s.fillAgentConfig(), s.readService(), s.checkAdvertiseFile()); err != nil {
+	if err := errors.Join(s.fillAgentConfig(), s.readService(), s.checkDNSTokenKey(), s.checkAdvertiseFile()); err != nil {
 		return err
 	}
 	switch {

@@ -1,7 +1,7 @@
 # The keys of each section, for the templates, which cannot read values.yaml or its
 # schema. A test keeps the three and internal/config in agreement.
 known:
-  top: [global, externalServers, authMethod, client, init, sidecar, definitions, discovery, state, expose,
+  top: [global, externalServers, authMethod, client, init, sidecar, dns, definitions, discovery, state, expose,
     webhook, serverACLInit, controllerManager, monitoring]
   global: [name, enabled, datacenter, domain, image, imagePullSecrets, imagePullPolicy, logLevel, logJSON, extraLabels,
     recursors, consulAPITimeout, gossipEncryption, tls, acls, metrics, federation]
@@ -20,6 +20,7 @@ known:
     containerSecurityContext, tolerations, nodeSelector, affinity, annotations, updateStrategy, serviceAccount]
   client.containerSecurityContext: [client, aclInit]
   client.serviceAccount: [annotations]
+  dns: [enabled, type, clusterIP, annotations, tokenKey]
   init: [image, resources, timeout]
   init.resources: [requests, limits]
   sidecar: [resources, hostPorts]
@@ -47,7 +48,7 @@ known:
 
 # consul-k8s's keys that legate has no use for.
 ignored:
-  top: [server, ui, dns, connectInject, syncCatalog, meshGateway, ingressGateways, terminatingGateways, apiGateway,
+  top: [server, ui, connectInject, syncCatalog, meshGateway, ingressGateways, terminatingGateways, apiGateway,
     controller, webhookCertManager, prometheus, tests, telemetryCollector, fullnameOverride, nameOverride]
   global: [secretsBackend, adminPartitions, enableConsulNamespaces, imageK8S, imageEnvoy, imageConsulDataplane,
     enablePodSecurityPolicies, peering, enterpriseLicense, consulSidecarContainer, openshift, cloud, argocd,
@@ -58,6 +59,7 @@ ignored:
   global.metrics: [enableGatewayMetrics, enableHostMetrics, enableTelemetryCollector, disableAgentHostName,
     prefixFilter, datadog]
   global.federation: [enabled, createFederationSecret, primaryDatacenter, primaryGateways, logLevel]
+  dns: [enableRedirection, additionalSpec, proxy]
   externalServers: [grpcPort, skipServerWatch]
   client: [logLevel, extraContainers, snapshotAgent]
   client.containerSecurityContext: [tlsInit]
@@ -77,4 +79,3 @@ warned:
   terminatingGateways: *mesh
   apiGateway: *mesh
   syncCatalog: legate does not sync Services with the catalog
-  dns: legate makes no DNS Service

@@ -185,6 +185,16 @@ sidecar:
     first: 22000
     last: 23999
 
+# Consul's DNS for every pod, answered by the node agents.
+dns:
+  enabled: false
+  type: ClusterIP
+  # A free address in the Service range, so that the cluster's DNS can keep forwarding to it.
+  clusterIP: null
+  annotations: null
+  # Where under acl.tokens the DNS token goes: dns (from Consul 1.17) or default. null goes by the image's tag.
+  tokenKey: null
+
 # What pods may give their own agents.
 definitions:
   # Script checks and watch handlers, which run in the agent's container.

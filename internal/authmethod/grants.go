@@ -38,6 +38,10 @@ func (p *pass) readGoal(ctx context.Context, found *survey) (*goal, []notice, er
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
 	wanted.agents = slices.Compact(wanted.agents)
+	if p.Values.DNSEnabled() {
+		wanted.roles[0].rules += aclRule("key", p.cluster.DNSTokenPath(), "read")
+		wanted.roles = append(wanted.roles, p.dnsRole())
+	}
 	for _, agent := range wanted.agents {
 		wanted.roles = append(wanted.roles, p.agentRole(agent))
 	}
@@ -64,6 +68,9 @@ func (p *pass) syncGrants(ctx context.Context, found *survey) (int, error) {
 			return 0, err
 		}
 		changes = append(changes, more...)
+	}
+	if err := p.retireDNSToken(ctx, found); err != nil {
+		return 0, err
 	}
 	held, unheld, err := p.retiredRoles(ctx, found, wanted)
 	if err != nil {
@@ -93,7 +100,10 @@ func (p *pass) syncGrants(ctx context.Context, found *survey) (int, error) {
 	for _, retired := range unheld {
 		changes = append(changes, p.deleteRole(retired))
 	}
-	return len(wanted.grants), p.apply(ctx, changes...)
+	if err := p.apply(ctx, changes...); err != nil {
+		return 0, err
+	}
+	return len(wanted.grants), p.syncDNSToken(ctx)
 }
 
 // retiredRoles returns our roles that are no longer wanted. One that tokens

@@ -48,7 +48,11 @@ func (p *pass) remove(ctx context.Context) error {
 	if err := p.surveyRoles(ctx, found); err != nil {
 		return err
 	}
-	changes := gossip
+	changes, err := p.planDNSTokenRemoval(ctx, found)
+	if err != nil {
+		return err
+	}
+	changes = append(changes, gossip...)
 	for _, m := range found.methods {
 		more, err := p.planMethodRemoval(ctx, found, m)
 		if err != nil {

@@ -31,6 +31,7 @@ func Default() *Values {
 		Expose:          defaultExpose(),
 		Discovery:       defaultDiscovery(),
 		State:           defaultState(),
+		DNS:             DNS{Enabled: new(false)},
 		Init: Init{
 			Image:     "ghcr.io/legate-k8s/client-acl-init:" + contract.Version,
 			Resources: guaranteed("100m", "32Mi"),

@@ -33,7 +33,6 @@ var foreignKeys = func() map[string]foreignKey {
 		"terminatingGateways": {warning: noMesh},
 		"apiGateway":          {warning: noMesh},
 		"syncCatalog":         {warning: "legate does not sync Services with the catalog"},
-		"dns":                 {warning: "legate makes no DNS Service"},
 	}
 	for section, names := range map[string]string{
 		"": "server ui controller webhookCertManager prometheus tests telemetryCollector fullnameOverride nameOverride",
@@ -44,6 +43,7 @@ var foreignKeys = func() map[string]foreignKey {
 		"global.acls.":             "logLevel createReplicationToken replicationToken partitionToken annotations",
 		"global.metrics.":          "enableGatewayMetrics enableHostMetrics enableTelemetryCollector disableAgentHostName prefixFilter datadog",
 		"global.federation.":       "enabled createFederationSecret primaryDatacenter primaryGateways logLevel",
+		"dns.":                     "enableRedirection additionalSpec proxy",
 		"externalServers.":         "grpcPort skipServerWatch",
 		"client.":                  "logLevel extraContainers snapshotAgent",
 	} {

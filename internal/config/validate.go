@@ -43,6 +43,7 @@ func (v *Values) Validate() error {
 	v.checkContainers(&c)
 	v.checkCredentials(&c)
 	v.checkAgentConfig(&c)
+	v.checkDNS(&c)
 	v.checkExpose(&c)
 	v.checkState(&c)
 	return errors.Join(c.faults...)

@@ -20,6 +20,7 @@ type Values struct {
 	Init            Init            `json:"init"`
 	Sidecar         Sidecar         `json:"sidecar"`
 	Expose          Expose          `json:"expose"`
+	DNS             DNS             `json:"dns"`
 	Definitions     Definitions     `json:"definitions"`
 	Discovery       Discovery       `json:"discovery"`
 	State           State           `json:"state"`

@@ -43,6 +43,7 @@ type Init struct {
 	SkipRPCVerify bool
 	AgentConfig   List
 	Service       string
+	DNSTokenKey   string
 	DefaultToken  bool
 
 	LogLevel string
@@ -80,6 +81,7 @@ func (s *Init) Bind(fs *flag.FlagSet) {
 	fs.BoolVar(&s.SkipRPCVerify, "skip-rpc-verify", false, "do not have the agent verify the servers' names")
 	fs.Var(&s.AgentConfig, "agent-config", "further agent config, as a `JSON` object, with HOST_IP, POD_IP and HOSTNAME substituted; a later one wins")
 	fs.StringVar(&s.Service, "service", "", "a service for the agent to register, as `JSON`")
+	fs.StringVar(&s.DNSTokenKey, "dns-token-key", "", "fetch the DNS token that server-acl-init published, and put it under this `key` of acl.tokens")
 	fs.BoolVar(&s.DefaultToken, "default-token", false, "make the token the agent's default, for definitions and callers that have none")
 
 	fs.StringVar(&s.LogLevel, "log-level", "", "debug, info, warn or error (default info)")

@@ -70,6 +70,9 @@ func (c Cluster) NamespaceRole(namespace string) string { return string(c) + "_n
 // GossipKeyPath is the KV key that holds the gossip key, in base64.
 func (c Cluster) GossipKeyPath() string { return "legate/" + string(c) + "/gossip-key" }
 
+// DNSTokenPath is the KV key that holds the token with which node agents answer DNS.
+func (c Cluster) DNSTokenPath() string { return "legate/" + string(c) + "/dns-token" }
+
 // NodePrefix starts the name of every agent in a namespace. Its length is
 // fixed, so one namespace's prefix never covers another's.
 func (c Cluster) NodePrefix(namespace string) string {

@@ -78,6 +78,7 @@
   {{- $_ := set $optional "acl-auth-method" (.Values.authMethod.name | default (print $global.name $suffix)) }}
   {{- $_ := set $optional "bearer-token-file" "/consul/bearer/token" }}
 {{- end }}
+{{- $_ := set $optional "dns-token-key" (include "legate.dnsTokenKey" .) }}
 {{- $delivery := include "legate.gossipKeyDelivery" . }}
 {{- $_ := set $optional "gossip-key-from-kv" (eq $delivery "kv") }}
 {{- $_ := set $optional "gossip-key-file" (and (eq $delivery "secret") "/consul/gossip/key") }}

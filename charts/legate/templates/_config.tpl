@@ -56,7 +56,8 @@ name and key, with the value if it was given inline.
 
 {{/* The values that the binaries read, with each credential replaced by its file, which is mounted beside them. */}}
 {{- define "legate.config" -}}
-{{- $values := pick .Values "global" "externalServers" "authMethod" "client" "init" "sidecar" "definitions" "state" "expose" | deepCopy }}
+{{- $values := pick .Values "global" "externalServers" "authMethod" "client" "init" "sidecar" "dns" "definitions" "state" "expose" | deepCopy }}
+{{- $_ := set $values "dns" (pick $values.dns "enabled") }}
 {{- $_ := set $values "client" (pick $values.client "enabled" "join" "exposeGossipPorts" "hostNetwork" "image" "nodeMeta" "extraConfig") }}
 {{- if kindIs "string" $values.client.extraConfig }}{{ $_ := set $values.client "extraConfig" (tpl $values.client.extraConfig .) }}{{ end }}
 {{- if $values.state.acls.enabled }}

@@ -48,6 +48,8 @@ type Cluster interface {
 	Load(ctx context.Context, node, archive string) error
 	// On runs a command as root on a node, and returns its output.
 	On(ctx context.Context, node string, command ...string) (string, error)
+	// SetDNSZone gives the cluster's CoreDNS one further stanza, in place of any earlier one.
+	SetDNSZone(ctx context.Context, stanza string) error
 	// StopNode ends a node with no warning to its pods or peers.
 	StopNode(ctx context.Context, node string) error
 	// StartNode brings a stopped node back. It may have lost its images.

@@ -5,6 +5,7 @@
 #                             it is its cluster's control plane if CONTROL is N
 #   node.sh on N CMD...       run a command on node N, with kubectl set up
 #   node.sh connect N PORT    join standard input and output to a port of node N
+#   node.sh zone N STANZA     give the CoreDNS of node N one further stanza
 #   node.sh stop N            cut node N's power
 #   node.sh clean             stop every node, and remove all that was made
 #   node.sh guard             wait for the end of standard input, then clean
@@ -142,8 +143,9 @@ nodeLeaseDurationSeconds: 20
 syncFrequency: 20s
 YAML
   cat >Corefile <<CONF
+import $dir/*.zone
 .:53 {
-  bind $addr
+  reload 2s 1s
   kubernetes cluster.local {
     kubeconfig /etc/kubernetes/super-admin.conf kubernetes-super-admin@kubernetes
   }
@@ -285,6 +287,7 @@ case $verb in
   boot) select_node "$2"; control=$3; boot ;;
   on) select_node "${2-}"; on "${@:3}" ;;
   connect) select_node "${2-}"; exec nsenter "--net=/run/netns/$name-$n" busybox nc "$addr" "${3:?port}" ;;
+  zone) select_node "${2-}"; echo "${3-}" >"$dir/extra.zone" ;;
   stop) select_node "${2-}"; stop ;;
   clean) clean ;;
   guard) cat >/dev/null; clean ;;

@@ -11,6 +11,8 @@ authMethod:
   nodeAgents:
     - {namespace: own-agents, name: consul-client}
 
+definitions: {allowScripts: true}
+
 # Thirty sidecars must fit on two cores. The limits stay as shipped.
 init:
   resources:
