@@ -39,7 +39,7 @@ type Spec struct {
 // its image because every node pulls it.
 func Product() []Spec {
 	return []Spec{
-		{Name: "legate", Programs: []string{"legate", "server-acl-init"}},
+		{Name: "legate", Programs: []string{"legate", "legate-webhook", "server-acl-init"}},
 		{Name: "client-acl-init", Programs: []string{"client-acl-init"}},
 	}
 }

@@ -102,7 +102,7 @@ func TestAnImageHoldsOnlyItsProgramsAndThePublicRoots(t *testing.T) {
 		tag      string
 		programs []string
 	}{
-		{"ghcr.io/legate-k8s/legate:0.1.0", []string{"legate", "server-acl-init"}},
+		{"ghcr.io/legate-k8s/legate:0.1.0", []string{"legate", "legate-webhook", "server-acl-init"}},
 		{"ghcr.io/legate-k8s/client-acl-init:0.1.0", []string{"client-acl-init"}},
 	} {
 		tag, err := name.NewTag(want.tag)

@@ -53,7 +53,7 @@ spec:
         - name: webhook
           image: {{ $webhook.image | quote }}
           {{- include "legate.pass" (list . .Values.global "imagePullPolicy") | nindent 10 }}
-          command: [/legate, webhook]
+          command: [/legate-webhook]
           args:
             - --config=/etc/legate/config/values.yaml
             - --listen=:{{ $port }}

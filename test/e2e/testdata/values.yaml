@@ -11,6 +11,7 @@ authMethod:
   nodeAgents:
     - {namespace: own-agents, name: consul-client}
 
+dns: {enabled: true, clusterIP: 10.96.0.53}
 definitions: {allowScripts: true}
 
 # Thirty sidecars must fit on two cores. The limits stay as shipped.
