@@ -15,10 +15,7 @@ import (
 	"github.com/legate-k8s/legate/internal/contract"
 )
 
-const (
-	defaultTerminationLog = "/dev/termination-log"
-	mountedBearerFile     = "/var/run/secrets/kubernetes.io/serviceaccount/token" //nolint:gosec // A path.
-)
+const defaultTerminationLog = "/dev/termination-log"
 
 const usage = `client-acl-init logs a pod in to Consul, and writes its token and its agent's config.
 
@@ -89,7 +86,7 @@ func (s *settings) applyDefaults() {
 		s.ConfigDir = cmp.Or(s.ConfigDir, contract.ConfigDir)
 	}
 	s.Timeout = cmp.Or(s.Timeout, contract.InitTimeout)
-	s.BearerFile = cmp.Or(s.BearerFile, mountedBearerFile)
+	s.BearerFile = cmp.Or(s.BearerFile, contract.BearerFile)
 	if s.AuthMethod != "" {
 		s.TokenFile = cmp.Or(s.TokenFile, contract.TokenFile)
 	}

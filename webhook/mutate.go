@@ -168,7 +168,7 @@ func (m *mutation) inject() (reason, *refusal) {
 // pass. The rest was settled then, and is read back from the pod.
 func (m *mutation) complete(ours *container) *refusal {
 	m.lacksLoginDir = m.spec.volumeIndex(contract.LoginVolume) < 0
-	m.login = !m.lacksLoginDir && ours.mountIndex(contract.BearerDir) >= 0
+	m.login = !m.lacksLoginDir && m.spec.volumeIndex(contract.BearerVolume) >= 0
 	if ours.mountIndex(contract.ConfigDir) >= 0 {
 		m.sidecar = m.spec.volumeIndex(contract.DataVolume) >= 0
 		if !m.sidecar {

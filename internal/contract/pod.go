@@ -28,7 +28,9 @@ const (
 	// CAFileName is written beside the token, for apps, and beside the agent's config.
 	CAFileName = "ca.pem"
 
-	BearerDir  = "/consul/bearer"
+	// BearerDir is Kubernetes's own path. Finding it taken, the API server adds no
+	// mount to the init container, and so has no cause to call the webhook again.
+	BearerDir  = "/var/run/secrets/kubernetes.io/serviceaccount"
 	BearerFile = BearerDir + "/token"
 
 	GossipKeyDir  = "/consul/gossip"

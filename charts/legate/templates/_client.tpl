@@ -76,7 +76,7 @@
 {{- if $global.acls.manageSystemACLs }}
   {{- $suffix := eq .Values.authMethod.type "jwt" | ternary "-k8s-jwt-auth-method" "-k8s-component-auth-method" }}
   {{- $_ := set $optional "acl-auth-method" (.Values.authMethod.name | default (print $global.name $suffix)) }}
-  {{- $_ := set $optional "bearer-token-file" "/consul/bearer/token" }}
+  {{- $_ := set $optional "bearer-token-file" "/var/run/secrets/kubernetes.io/serviceaccount/token" }}
 {{- end }}
 {{- $_ := set $optional "dns-token-key" (include "legate.dnsTokenKey" .) }}
 {{- $delivery := include "legate.gossipKeyDelivery" . }}

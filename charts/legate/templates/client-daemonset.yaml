@@ -76,7 +76,7 @@ spec:
             - {name: consul-login, mountPath: /consul/login}
             - {name: consul-aclconfig, mountPath: /consul/aclconfig}
             {{- if $login }}
-            - {name: consul-bearer-token, mountPath: /consul/bearer, readOnly: true}
+            - {name: consul-bearer-token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
             {{- end }}
             {{- if $gossipKey }}
             - {name: consul-gossip-key, mountPath: /consul/gossip, readOnly: true}
