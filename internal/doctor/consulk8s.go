@@ -98,7 +98,8 @@ func (e *exam) readConsulK8s(ctx context.Context, workloads []workload) *install
 			values.AuthMethod.Name = cmp.Or(values.AuthMethod.Name, method)
 		}
 	}
-	global.ACLs.ManageSystemACLs = args.method() != ""
+	global.ACLs.ManageSystemACLs = args.method() != "" ||
+		slices.ContainsFunc(workloads, func(w workload) bool { return w.Labels["component"] == "server-acl-init" })
 
 	record := e.readHelmRecord(ctx, first.Namespace, first.Labels["release"])
 	token := cmp.Or(record, &helmValues{}).Global.ACLs.BootstrapToken

@@ -49,6 +49,7 @@ type exam struct {
 	view    *authmethod.View
 	method  storedMethod
 	gossip  []gossipResult
+	keys    gossipKeys
 	// outsider is set when the servers' silence is only this machine's trouble.
 	outsider bool
 
@@ -93,6 +94,9 @@ func begin(ctx context.Context, options Options) (_ *exam, err error) {
 	}
 	if e.installation, err = e.findInstallation(ctx); err != nil {
 		return nil, err
+	}
+	if e.values.ServersOnly() {
+		return nil, fmt.Errorf("%s only exposes servers: run legate doctor against a cluster of their clients", e.description)
 	}
 	e.kube.Namespace = e.namespace
 	return e, nil

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"io"
 	"net"
@@ -21,8 +22,12 @@ type gossipProbe struct {
 // pingInterval is how long to wait before taking a datagram for lost.
 const pingInterval = 500 * time.Millisecond
 
-// probeGossip speaks memberlist's protocol without becoming a member.
-func probeGossip(ctx context.Context, address string, key []byte, timeout time.Duration) (result gossipProbe) {
+// probeGossip speaks memberlist's protocol without becoming a member. The key is in base64, or empty.
+func probeGossip(ctx context.Context, address, encodedKey string, timeout time.Duration) (result gossipProbe) {
+	key, err := base64.StdEncoding.DecodeString(encodedKey)
+	if err != nil {
+		return gossipProbe{key: err}
+	}
 	stream, err := (&net.Dialer{Timeout: timeout}).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return gossipProbe{tcp: err}

@@ -117,6 +117,9 @@ func (e *exam) explainLogin(ctx context.Context, result loginResult) finding {
 	if result.method == e.values.MethodName() {
 		host = e.method.host
 	}
+	if host == "" && e.consulK8s != nil && e.consulK8s.lacksHost {
+		host = defaultHost
+	}
 	if match := calledHost.FindStringSubmatch(err.Error()); match != nil {
 		host = match[1]
 	}

@@ -67,8 +67,11 @@ func (e *exam) decide(namespace *corev1.Namespace) (webhook.Decision, error) {
 
 func describeInjection(pod *corev1.Pod) finding {
 	for _, volume := range pod.Spec.Volumes {
-		if volume.Name == contract.DataVolume {
+		switch volume.Name {
+		case contract.DataVolume:
 			return ok("injected with a sidecar agent")
+		case contract.AdvertiseVolume:
+			return ok("injected as a server to expose")
 		}
 	}
 	if agentOf(pod) != nil {

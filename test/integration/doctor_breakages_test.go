@@ -136,6 +136,8 @@ func (p *patient) agentBreakages(closed string) []breakage {
 		{"WrongGossipKey", "gossip-key: wrong-gossip-key", inPlace(func(t *testing.T) {
 			p.publish(t, []byte(base64.StdEncoding.EncodeToString(make([]byte, 32))))
 		})},
+		{"WrongGossipKeyNotYetPublished", "gossip-key: wrong-gossip-key",
+			p.inValues(`global: {gossipEncryption: {file: null, value: %q}}`, base64.StdEncoding.EncodeToString(make([]byte, 32)))},
 		{"NoGossipKey", "gossip-key: wrong-gossip-key", p.inValues(`global: {gossipEncryption: null}`)},
 		{"UnpublishedGossipKey", "gossip-key: gossip-key-missing", inPlace(func(t *testing.T) { p.publish(t, nil) })},
 		{"UDPDroppedWhileTCPPasses", "gossip-udp: gossip-udp-dropped", func(t *testing.T) []string {
