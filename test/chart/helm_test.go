@@ -135,6 +135,22 @@ discovery: {gossipPort: 9301}`,
 global: {datacenter: dc7}
 externalServers: {hosts: ["exec=/bin/servers"]}
 client: {join: ["provider=gce tag_value=consul", "provider=gce tag_value=spare"]}`,
+	"exposed servers and a tuned controller": `
+definitions: {allowScripts: true, newerKeys: [later]}
+expose:
+  enabled: true
+  namespace: ` + namespace + `
+  type: NodePort
+  nodeAddress: ExternalIP
+  ports: {api: [8501]}
+  service: {udp: false, labels: {tier: 1}, annotations: {cloud.test/account: 123456789012}, perServer: [{annotations: {a: b}}]}
+controllerManager:
+  replicas: 2
+  serviceAccount: {annotations: {cloud.test/role: finder}}
+  env: [{name: REGION, value: north}]
+  volumes: [{name: keys, secret: {secretName: keys}}]
+  volumeMounts: [{name: keys, mountPath: /keys}]
+  tolerations: [{operator: Exists}]`,
 	"no TLS or ACLs": `
 global: {tls: {enabled: false}, acls: {manageSystemACLs: false}, gossipEncryption: {value: a2V5}}
 client: {exposeGossipPorts: false}`,

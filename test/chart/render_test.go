@@ -76,9 +76,9 @@ func TestAnInlineCredentialIsOnlyInASecretThatTheWebhookDoesNotMount(t *testing.
 }
 
 func TestTheDeploymentsMeetTheRestrictedLevel(t *testing.T) {
-	m := render(t, sample(t))
+	m := render(t, sample(t), `expose: {enabled: true}`)
 	evaluator := harness.Must(policy.NewEvaluator(policy.DefaultChecks(), nil))(t)
-	for _, component := range []string{"webhook", "server-acl-init"} {
+	for _, component := range []string{"webhook", "server-acl-init", "controller"} {
 		pod := get[appsv1.Deployment](m, "Deployment", component).Spec.Template
 		result := policy.AggregateCheckResults(evaluator.EvaluatePod(
 			psapi.LevelVersion{Level: psapi.LevelRestricted, Version: psapi.LatestVersion()}, &pod.ObjectMeta, &pod.Spec))
