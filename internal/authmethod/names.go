@@ -44,7 +44,8 @@ func roleNamespace(cluster contract.Cluster, role string) string {
 	return ""
 }
 
-func reviewerName(cluster contract.Cluster) string { return string(cluster) + "-auth-method" }
+// reviewerName is not consul-k8s's NAME-auth-method, so that both charts fit in one namespace.
+func reviewerName(cluster contract.Cluster) string { return string(cluster) + "-legate-reviewer" }
 
 func probeName(cluster contract.Cluster) string { return reviewerName(cluster) + "-probe" }
 

@@ -52,7 +52,7 @@ func TestSwitchesChooseWhatIsInstalled(t *testing.T) {
 		{`serverACLInit: {enabled: false}`, "ClusterRoleBinding", "legate-server-acl-init", true},
 		{`global: {acls: {manageSystemACLs: false}}`, "ServiceAccount", "legate-server-acl-init", false},
 		{variants["no TLS or ACLs"], "Deployment", "legate-server-acl-init", true},
-		{variants["no TLS or ACLs"], "ClusterRole", "consul-auth-method", false},
+		{variants["no TLS or ACLs"], "ClusterRole", "consul-legate-reviewer", false},
 	} {
 		assert.Equal(t, c.want, render(t, minimal, c.values).find(c.kind, c.name) != nil, "%s %s with %s", c.kind, c.name, c.values)
 	}

@@ -76,7 +76,7 @@ func TestClusterThatCapsTokensGetsALastingOneFromASecret(t *testing.T) {
 	r := newRegistrarOn(t, kube, sharedConsul(t))
 	r.optIn("shop", nil)
 	first := harness.Start(t, "server-acl-init", r.args()...)
-	r.fillTokenSecret(string(r.cluster)+"-auth-method-token", key)
+	r.fillTokenSecret(string(r.cluster)+"-legate-reviewer-token", key)
 	require.NoError(t, harness.Must(first.Wait(t.Context()))(t).Err())
 	assert.Zero(t, r.reviewerExpiry())
 	harness.Must(r.login("shop", "web"))(t)

@@ -102,7 +102,7 @@ func TestDryRunPrintsTheRunsChangesAndWritesNothing(t *testing.T) {
 	r.optIn(uniqueName("shop"), nil)
 	tapped := r.tap(func(request *http.Request) { assert.Equal(t, http.MethodGet, request.Method, request.URL) })
 	plan := r.run(append(tapped, "-dry-run")...)
-	_, err := r.kube.Client.CoreV1().ServiceAccounts("default").Get(t.Context(), string(r.cluster)+"-auth-method", metav1.GetOptions{})
+	_, err := r.kube.Client.CoreV1().ServiceAccounts("default").Get(t.Context(), string(r.cluster)+"-legate-reviewer", metav1.GetOptions{})
 	assert.True(t, apierrors.IsNotFound(err), err)
 
 	plan = strings.NewReplacer("would ", "", "the first candidate, not proved", "proved by a login").Replace(plan)
@@ -137,7 +137,7 @@ func TestReinstallReplacesTheReviewersToken(t *testing.T) {
 	shop := r.optIn(uniqueName("shop"), nil)
 	r.run()
 	old := r.setting("ServiceAccountJWT")
-	require.NoError(t, r.kube.Client.CoreV1().ServiceAccounts("default").Delete(t.Context(), string(r.cluster)+"-auth-method", metav1.DeleteOptions{}))
+	require.NoError(t, r.kube.Client.CoreV1().ServiceAccounts("default").Delete(t.Context(), string(r.cluster)+"-legate-reviewer", metav1.DeleteOptions{}))
 
 	r.run()
 	assert.NotEqual(t, old, r.setting("ServiceAccountJWT"))
@@ -181,7 +181,7 @@ func TestRemoveTakesOutThisClustersObjectsAndNothingElse(t *testing.T) {
 	r.run("-remove")
 	assert.Equal(t, []string{"role " + extra.Name}, slices.Collect(maps.Keys(r.objects())))
 	assert.Equal(t, neighbours, neighbour.objects())
-	_, err := r.kube.Client.CoreV1().ServiceAccounts("default").Get(t.Context(), string(r.cluster)+"-auth-method", metav1.GetOptions{})
+	_, err := r.kube.Client.CoreV1().ServiceAccounts("default").Get(t.Context(), string(r.cluster)+"-legate-reviewer", metav1.GetOptions{})
 	assert.True(t, apierrors.IsNotFound(err), err)
 	assert.Equal(t, unchanged, r.run("-remove"))
 }

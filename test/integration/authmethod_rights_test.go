@@ -97,7 +97,7 @@ func TestReviewerMayOnlyCheckTokens(t *testing.T) {
 		reviews := harness.Must(kubernetes.NewForConfig(config))(t).AuthorizationV1().SelfSubjectRulesReviews()
 		return harness.Must(reviews.Create(t.Context(), review, metav1.CreateOptions{}))(t).Status.ResourceRules
 	}
-	anyones := rights(r.bearer("", "default", string(r.cluster)+"-auth-method-probe"))
+	anyones := rights(r.bearer("", "default", string(r.cluster)+"-legate-reviewer-probe"))
 	assert.ElementsMatch(t, append(anyones,
 		authorizationv1.ResourceRule{Verbs: []string{"create"}, APIGroups: []string{"authentication.k8s.io"}, Resources: []string{"tokenreviews"}},
 		authorizationv1.ResourceRule{Verbs: []string{"get"}, APIGroups: []string{""}, Resources: []string{"serviceaccounts"}},

@@ -109,7 +109,7 @@ func (p *patient) loginBreakages(strange *harness.CA, closed string) []breakage 
 	method := func(changes map[string]any) func(*testing.T) []string {
 		return inPlace(func(t *testing.T) { p.editMethod(t, changes) })
 	}
-	const reviewer = string(patientName) + "-auth-method"
+	const reviewer = string(patientName) + "-legate-reviewer"
 	return []breakage{
 		{"InClusterHost", "auth-method: in-cluster-host", method(map[string]any{"Host": "https://kubernetes.default.svc"})},
 		{"WrongHost", "login: wrong-host", inPlace(func(t *testing.T) { p.editMethod(t, map[string]any{"Host": otherKube(t).URL}) })},

@@ -1,7 +1,7 @@
 {{- if include "legate.needsServerACLInit" . }}
 {{- $id := list . "server-acl-init" }}
 {{- $name := include "legate.name" $id }}
-{{- $reviewer := print .Values.global.name "-auth-method" }}
+{{- $reviewer := print .Values.global.name "-legate-reviewer" }}
 {{- $probe := print $reviewer "-probe" }}
 {{- $beside := not .Values.serverACLInit.enabled }}
 {{- $keepsToken := and $beside .Values.global.acls.manageSystemACLs (eq .Values.authMethod.type "kubernetes") }}
