@@ -41,7 +41,7 @@ func setupDiscovery(mgr manager.Manager, values *config.Values) error {
 	events := record.NewBroadcaster()
 	events.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: kube.CoreV1().Events(values.Discovery.Namespace)})
 	return mgr.Add(&serverlist.Publisher{
-		Values: values, Kube: kube, Lookup: discover.Lookup, Metrics: metrics, Log: slog.Default(),
+		Values: values, Kube: kube, Lookup: new(discover.Finder).Lookup, Metrics: metrics, Log: slog.Default(),
 		Events: events.NewRecorder(mgr.GetScheme(), corev1.EventSource{Component: "legate-controller"}),
 	})
 }

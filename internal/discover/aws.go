@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/aws/aws-sdk-go-v2/service/ecs"
 
 	"github.com/legate-k8s/legate/internal/discover/query"
 )
@@ -23,15 +24,17 @@ const regionOfInstance = "metadata"
 // ec2PageSize is the most that EC2 allows. Unpaged calls are throttled sooner.
 const ec2PageSize = 1000
 
-func lookUpAWS(ctx context.Context, q query.Query) ([]query.Server, error) {
+func connectAWS(ctx context.Context, q query.Query) (search, error) {
 	settings, err := awsConfig(ctx, q)
 	if err != nil {
 		return nil, err
 	}
 	if q.Service == query.ECS {
-		return lookUpTasks(ctx, settings, q)
+		client := ecs.NewFromConfig(settings, func(o *ecs.Options) { o.BaseEndpoint = cmp.Or(optional(q.Endpoint), o.BaseEndpoint) })
+		return func(ctx context.Context) ([]query.Server, error) { return lookUpTasks(ctx, client, q) }, nil
 	}
-	return lookUpInstances(ctx, settings, q)
+	client := ec2.NewFromConfig(settings, func(o *ec2.Options) { o.BaseEndpoint = cmp.Or(optional(q.Endpoint), o.BaseEndpoint) })
+	return func(ctx context.Context) ([]query.Server, error) { return lookUpInstances(ctx, client, q) }, nil
 }
 
 func awsConfig(ctx context.Context, q query.Query) (aws.Config, error) {
@@ -64,7 +67,7 @@ func awsConfig(ctx context.Context, q query.Query) (aws.Config, error) {
 	return settings, nil
 }
 
-func lookUpInstances(ctx context.Context, settings aws.Config, q query.Query) (servers []query.Server, err error) {
+func lookUpInstances(ctx context.Context, client *ec2.Client, q query.Query) (servers []query.Server, err error) {
 	filters := []types.Filter{{Name: aws.String("instance-state-name"), Values: []string{"running"}}}
 	for _, tag := range q.Tags {
 		filters = append(filters, types.Filter{Name: aws.String("tag:" + tag.Key), Values: []string{tag.Value}})
@@ -72,13 +75,12 @@ func lookUpInstances(ctx context.Context, settings aws.Config, q query.Query) (s
 	if q.Network != "" {
 		filters = append(filters, types.Filter{Name: aws.String("vpc-id"), Values: []string{q.Network}})
 	}
-	client := ec2.NewFromConfig(settings, func(o *ec2.Options) { o.BaseEndpoint = cmp.Or(optional(q.Endpoint), o.BaseEndpoint) })
 	err = eachPage(func(token string) (string, error) {
 		page, err := client.DescribeInstances(ctx, &ec2.DescribeInstancesInput{
 			Filters: filters, MaxResults: aws.Int32(ec2PageSize), NextToken: optional(token),
 		})
 		if err != nil {
-			return "", fmt.Errorf("%w. It needs credentials that allow ec2:DescribeInstances in %s", err, settings.Region)
+			return "", fmt.Errorf("%w. It needs credentials that allow ec2:DescribeInstances in %s", err, client.Options().Region)
 		}
 		for _, reservation := range page.Reservations {
 			for i := range reservation.Instances {

@@ -42,8 +42,7 @@ type azureInterface struct {
 	}
 }
 
-// lookUpAzure reads network interfaces, whose tags are the ones that Consul matches.
-func lookUpAzure(ctx context.Context, q query.Query) (servers []query.Server, err error) {
+func connectAzure(_ context.Context, q query.Query) (search, error) {
 	subscription := cmp.Or(q.SubscriptionID, os.Getenv("ARM_SUBSCRIPTION_ID"), os.Getenv("AZURE_SUBSCRIPTION_ID"))
 	if subscription == "" {
 		return nil, errors.New("no Azure subscription is set: add subscription_id=ID or set ARM_SUBSCRIPTION_ID")
@@ -53,6 +52,13 @@ func lookUpAzure(ctx context.Context, q query.Query) (servers []query.Server, er
 	if err != nil {
 		return nil, err
 	}
+	return func(ctx context.Context) ([]query.Server, error) {
+		return lookUpInterfaces(ctx, pipeline, endpoint, subscription, q)
+	}, nil
+}
+
+// lookUpInterfaces reads network interfaces, whose tags are the ones that Consul matches.
+func lookUpInterfaces(ctx context.Context, pipeline runtime.Pipeline, endpoint, subscription string, q query.Query) (servers []query.Server, err error) {
 	first, permission := interfacesURL(endpoint, subscription, q)
 	err = eachPage(func(link string) (string, error) {
 		page, err := readAzurePage(ctx, pipeline, cmp.Or(link, first))

@@ -16,22 +16,18 @@ import (
 	"github.com/legate-k8s/legate/internal/discover/query"
 )
 
-var lookups = map[string]func(context.Context, query.Query) ([]query.Server, error){
-	query.AWS:   lookUpAWS,
-	query.Azure: lookUpAzure,
-	query.GCE:   lookUpGCE,
-	query.K8s:   lookUpPods,
-	query.SRV:   lookUpSRV,
-	query.Exec:  lookUpByProgram,
-}
-
 // maxDetail keeps a proxy's error page out of logs and events.
 const maxDetail = 700
 
+// Lookup is Finder.Lookup, for a caller that asks once.
+func Lookup(ctx context.Context, q query.Query) ([]query.Server, error) {
+	return new(Finder).Lookup(ctx, q)
+}
+
 // Lookup returns at least one server, in order of address and with none twice.
 // If all went well and nothing matched, the error is query.ErrNoMatch.
-func Lookup(ctx context.Context, q query.Query) ([]query.Server, error) {
-	servers, err := lookups[q.Provider](ctx, q)
+func (f *Finder) Lookup(ctx context.Context, q query.Query) ([]query.Server, error) {
+	servers, err := f.search(ctx, q)
 	if err != nil {
 		// As text: a wrapped error would still hold what Redact removes.
 		detail := strings.Join(strings.Fields(q.Redact(err.Error())), " ")

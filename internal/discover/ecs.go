@@ -1,7 +1,6 @@
 package discover
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -16,8 +15,7 @@ import (
 // tasksPerCall is the most that DescribeTasks takes.
 const tasksPerCall = 100
 
-func lookUpTasks(ctx context.Context, settings aws.Config, q query.Query) (servers []query.Server, err error) {
-	client := ecs.NewFromConfig(settings, func(o *ecs.Options) { o.BaseEndpoint = cmp.Or(optional(q.Endpoint), o.BaseEndpoint) })
+func lookUpTasks(ctx context.Context, client *ecs.Client, q query.Query) (servers []query.Server, err error) {
 	clusters := []string{q.ECSCluster}
 	if q.ECSCluster == "" {
 		if clusters, err = listClusters(ctx, client); err != nil {

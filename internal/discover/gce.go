@@ -19,7 +19,7 @@ import (
 
 const gceScope = "https://www.googleapis.com/auth/compute.readonly"
 
-func lookUpGCE(ctx context.Context, q query.Query) (servers []query.Server, err error) {
+func connectGCE(ctx context.Context, q query.Query) (search, error) {
 	zones, err := regexp.Compile("^(?:" + cmp.Or(q.ZonePattern, ".*") + ")$")
 	if err != nil {
 		return nil, fmt.Errorf("zone_pattern: %w", err)
@@ -28,6 +28,10 @@ func lookUpGCE(ctx context.Context, q query.Query) (servers []query.Server, err 
 	if err != nil {
 		return nil, err
 	}
+	return func(ctx context.Context) ([]query.Server, error) { return lookUpGCE(ctx, api, zones, q) }, nil
+}
+
+func lookUpGCE(ctx context.Context, api *computeAPI, zones *regexp.Regexp, q query.Query) (servers []query.Server, err error) {
 	var unreachable []string
 	err = eachPage(func(token string) (string, error) {
 		page, err := api.instances(ctx, token)

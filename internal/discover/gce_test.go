@@ -99,9 +99,11 @@ func TestAZoneThatIsDownHidesNoOtherAndIsNotAnEmptyAnswer(t *testing.T) {
 }
 
 func TestAServiceAccountsKeyGivesTheTokenAndTheProject(t *testing.T) {
+	var grants atomic.Int32
 	endpoint := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case r.URL.Path == "/token" && r.FormValue("assertion") != "":
+			grants.Add(1)
 			fmt.Fprint(w, `{"access_token": "granted", "token_type": "Bearer", "expires_in": 3600}`)
 		case r.Header.Get("Authorization") == "Bearer granted":
 			aggregatedList(w, r)
@@ -121,4 +123,14 @@ func TestAServiceAccountsKeyGivesTheTokenAndTheProject(t *testing.T) {
 	assert.Contains(t, failure(t, consul+" project_name=p"), "Login Required")
 	assert.Contains(t, failure(t, consul), "add project_name=NAME")
 	assert.Contains(t, failure(t, consul+" credentials_file="+file+".gone"), "no such file")
+
+	q, err := query.Parse(consul + " credentials_file=" + file)
+	require.NoError(t, err)
+	grants.Store(0)
+	var finder Finder
+	for range 3 {
+		_, err := finder.Lookup(t.Context(), q)
+		require.NoError(t, err)
+	}
+	assert.EqualValues(t, 1, grants.Load(), "a finder signs in once")
 }

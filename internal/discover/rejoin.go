@@ -31,6 +31,8 @@ type Rejoiner struct {
 	// Interval is the time between attempts, and Timeout bounds each.
 	Interval, Timeout time.Duration
 	Log               *slog.Logger
+
+	finder Finder
 }
 
 // Watch keeps the agent joined until ctx ends. It looks nothing up while the agent is well.
@@ -90,7 +92,7 @@ func (r *Rejoiner) attempt(ctx context.Context) error {
 	if err == nil {
 		return nil
 	}
-	servers, err := Lookup(ctx, r.Query)
+	servers, err := r.finder.Lookup(ctx, r.Query)
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ import (
 const patience = 30 * time.Second
 
 // Publisher resolves the strings. Each has EndpointSlices of its own, so one
-// that fails keeps its last good answer, through a restart too, and holds up no other.
+// that fails keeps its last good answer, through a restart too, while the others go on.
 type Publisher struct {
 	Values  *config.Values
 	Kube    kubernetes.Interface
