@@ -146,6 +146,7 @@ func (m *mutation) inject() (reason, *refusal) {
 	if m.login && strings.Contains(m.serviceAccount(), ".") {
 		m.warn("service account %s has a dot in its name, so Consul gives this pod no service identity", clip(m.serviceAccount()))
 	}
+	m.checkDNS()
 
 	if refusal := m.connectApps(nil); refusal != nil || !m.hasAgent() && !m.hasLoginDir() {
 		return why, refusal
