@@ -66,6 +66,10 @@ func run(ctx context.Context, m *testing.M) (code int, err error) {
 	if err := putToolsOnPath(); err != nil {
 		return 0, err
 	}
+	// make names bin/ without building it for this suite. Unset, the harness builds what a test runs.
+	if err := os.Unsetenv("LEGATE_BIN"); err != nil {
+		return 0, err
+	}
 	keep := os.Getenv("E2E_KEEP") != ""
 	provider, err := cluster.Choose(ctx, os.Getenv("E2E_PROVIDER"), keep)
 	if err != nil {
