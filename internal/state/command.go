@@ -59,6 +59,8 @@ func (c *Command) Apply(ctx context.Context) error {
 		fmt.Fprintln(c.Log, "Consul changed meanwhile, so the plan is made again.")
 	}))
 	switch {
+	case err != nil && ctx.Err() != nil:
+		return fmt.Errorf("interrupted after %s. The next apply makes the rest", count(written, "change"))
 	case err != nil && written == 0 && (plan == nil || plan.session.stopped == nil):
 		return fmt.Errorf("%w\nNothing was written", err)
 	case err != nil:

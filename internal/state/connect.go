@@ -2,6 +2,7 @@ package state
 
 import (
 	"context"
+	"fmt"
 	"reflect"
 	"sync"
 
@@ -29,7 +30,11 @@ func (c *Connector) Connect(ctx context.Context) (*api.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return servers.Connect(ctx)
+	client, err := servers.Connect(ctx)
+	if err != nil && c.Values == nil {
+		err = fmt.Errorf("%w\nWithout --config, those settings are CONSUL_HTTP_ADDR, CONSUL_CACERT and CONSUL_TLS_SERVER_NAME", err)
+	}
+	return client, err
 }
 
 // Datacenter returns the one that the values name, or "".

@@ -20,10 +20,11 @@ import (
 	"github.com/legate-k8s/legate/internal/api/v1alpha1"
 )
 
+// maxChecks lets one transaction replace all of a service's checks.
+const maxChecks = 32
+
+// For a check that sets none.
 const (
-	// maxChecks lets one transaction replace all of a service's checks.
-	maxChecks = 32
-	// DefaultInterval and DefaultTimeout are for a check that sets none.
 	DefaultInterval = 10 * time.Second
 	DefaultTimeout  = 5 * time.Second
 )

@@ -85,6 +85,7 @@ spec:
                         type: array
                       nearestN:
                         format: int32
+                        maximum: 2147483647
                         minimum: 0
                         type: integer
                     type: object

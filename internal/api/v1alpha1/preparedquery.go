@@ -60,6 +60,7 @@ type QueryService struct {
 // QueryFailover lists the datacenters to ask when no instance here is healthy.
 type QueryFailover struct {
 	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2147483647
 	NearestN    int32    `json:"nearestN,omitempty"`
 	Datacenters []string `json:"datacenters,omitempty"`
 }

@@ -31,7 +31,7 @@ operator = "read"
 
 func TestRulesThatWouldGrantNothingAreRefused(t *testing.T) {
 	for text, says := range map[string]string{
-		"acl = \"read\"\nsevice \"a\" { policy = \"read\" }": `in its line 2, "sevice" is not a resource, and would grant nothing. Did you mean service?`,
+		"acl = \"read\"\nservise \"a\" { policy = \"read\" }": `in its line 2, "servise" is not a resource, and would grant nothing. Did you mean service?`,
 		`{"keys": {"a": {"policy": "read"}}}`:                "Did you mean key?",
 		`namespace "n" { nod "a" { policy = "read" } }`:      "Did you mean node?",
 		`node "" { policy = "read" }`:                        "use node_prefix",
