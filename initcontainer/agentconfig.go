@@ -68,11 +68,11 @@ func (s *session) agentConfig() agentConfig {
 		NodeName:      s.nodeName(),
 		AdvertiseAddr: s.Advertise,
 		RetryJoin:     s.Join,
-		Encrypt:       s.gossipKey,
+		Encrypt:       s.keyring.Primary,
 		Services:      s.services(),
 	}
 	if config.NodeName != "" {
-		config.NodeID = contract.Cluster(s.Cluster).NodeID(config.NodeName)
+		config.NodeID = cmp.Or(s.inheritedID, contract.Cluster(s.Cluster).NodeID(config.NodeName))
 	}
 	if strings.Contains(s.Advertise, ":") {
 		config.BindAddr = "[::]"

@@ -11,7 +11,7 @@ import (
 	"github.com/legate-k8s/legate/internal/contract"
 )
 
-func (s *session) needsGossipKey() bool { return s.GossipKeyKV && s.gossipKey == "" }
+func (s *session) needsGossipKey() bool { return s.GossipKeyKV && s.keyring.Primary == "" }
 
 // needsDatacenter is for an agent that would otherwise assume dc1, and be
 // turned away by servers in any other.
@@ -37,6 +37,7 @@ func (s *session) fetch(ctx context.Context, client *api.Client) error {
 			s.datacenter = datacenters[0]
 		}
 	}
+	s.findPredecessor(client, query)
 	if s.DNSTokenKey != "" {
 		if err := s.fetchDNSToken(client, query); err != nil {
 			return err
@@ -68,7 +69,7 @@ func (s *session) fetchGossipKey(client *api.Client, query *api.QueryOptions) er
 			Fix:   "run server-acl-init with global.gossipEncryption set, which publishes it.",
 		}
 	}
-	if s.gossipKey, err = consul.ParseGossipKey(string(pair.Value)); err != nil {
+	if s.keyring, err = consul.ParseKeyring(string(pair.Value)); err != nil {
 		return fmt.Errorf("%s in the KV store %w; server-acl-init restores it", path, err)
 	}
 	return nil

@@ -27,10 +27,12 @@ type session struct {
 	// earlyLogins counts those that came before the last binding rule did.
 	earlyLogins int
 
-	gossipKey  string
+	keyring    consul.Keyring
 	dnsToken   string
 	datacenter string
 	connectCA  string
+	// inheritedID is the node ID of an earlier agent on this machine.
+	inheritedID string
 
 	// advertisement is set for an exposed server.
 	advertisement *contract.Advertisement
@@ -62,6 +64,7 @@ func run(ctx context.Context, s *settings, log *slog.Logger) error {
 		job.abandon(ctx)
 		return err
 	}
+	job.seedKeyring()
 	log.Info("ready", "token", s.TokenFile, "config", s.ConfigDir)
 	return nil
 }
