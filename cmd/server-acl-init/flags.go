@@ -32,6 +32,7 @@ type flags struct {
 
 	nodeAgents                           []config.ServiceAccount
 	dryRun, watch, remove, reap, version bool
+	handBack                             bool
 	clusterUID, listen                   string
 
 	timeout, proofTimeout, interval, reapGrace, reviewerTTL, reviewerRefresh time.Duration
@@ -60,6 +61,7 @@ func (f *flags) bind(fs *flag.FlagSet) {
 
 	fs.BoolVar(&f.dryRun, "dry-run", false, "print what would change and which tokens would be reaped, then exit")
 	fs.BoolVar(&f.remove, "remove", false, "take this cluster's objects out of Consul")
+	fs.BoolVar(&f.handBack, "hand-back", false, "as -remove, but restore the auth method and role that authMethod.adopt took over")
 	fs.StringVar(&f.clusterUID, "cluster-uid", "", "with -remove, the kube-system `UID` of a cluster that no longer exists")
 	fs.DurationVar(&f.timeout, "timeout", time.Minute, "without -watch, how long to keep trying while Consul is away")
 	fs.DurationVar(&f.proofTimeout, "proof-timeout", 15*time.Second, "how long to wait for the test login through each candidate")
@@ -101,11 +103,15 @@ func parseFlags(args []string, help io.Writer) (*flags, error) {
 		return nil, fmt.Errorf("%q is not a flag; a switch takes its value as -flag=false", fs.Arg(0))
 	}
 	fs.Visit(func(given *flag.Flag) { f.given[given.Name] = true })
-	return f, f.check()
+	err = f.check()
+	f.remove = f.remove || f.handBack // It is a removal, which spares what was adopted.
+	return f, err
 }
 
 func (f *flags) check() error {
 	switch {
+	case f.handBack && (f.watch || f.remove):
+		return errors.New("-hand-back goes with neither -watch nor -remove: give one")
 	case f.watch && f.remove:
 		return errors.New("-watch and -remove undo each other: give one")
 	case f.given["cluster-uid"] && (!f.remove || f.clusterUID == ""):

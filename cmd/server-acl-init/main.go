@@ -78,9 +78,12 @@ func once(ctx context.Context, f *flags, settings *authmethod.Settings, options 
 		}
 		fmt.Println(change)
 	}
-	if f.remove {
+	switch {
+	case f.handBack:
+		err = authmethod.HandBack(ctx, settings, options, f.timeout)
+	case f.remove:
 		err = authmethod.Remove(ctx, settings, options, f.clusterUID, f.timeout)
-	} else {
+	default:
 		err = authmethod.Once(ctx, settings, options, f.timeout)
 	}
 	if err != nil {

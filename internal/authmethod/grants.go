@@ -38,6 +38,9 @@ func (p *pass) readGoal(ctx context.Context, found *survey) (*goal, []notice, er
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
 	wanted.agents = slices.Compact(wanted.agents)
+	if wanted.roles[0].inherited, err = p.inheritedPolicies(ctx, found); err != nil {
+		return nil, nil, err
+	}
 	if p.Values.DNSEnabled() {
 		wanted.roles[0].rules += aclRule("key", p.cluster.DNSTokenPath(), "read")
 		wanted.roles = append(wanted.roles, p.dnsRole())

@@ -62,8 +62,12 @@ func (p *pass) register(ctx context.Context, found *survey, wanted *goal, s *sub
 			return err
 		}
 	}
+	record, err := p.planOriginals(ctx, found, s)
+	if err != nil {
+		return err
+	}
 	// The key goes first, as the one write that needs more than the proof did.
-	return p.apply(ctx, slices.Concat(gossip, claim, write)...)
+	return p.apply(ctx, slices.Concat(gossip, record, claim, write)...)
 }
 
 // renew keeps a method working at the address that it has.

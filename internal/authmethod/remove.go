@@ -48,6 +48,9 @@ func (p *pass) remove(ctx context.Context) error {
 	if err := p.surveyRoles(ctx, found); err != nil {
 		return err
 	}
+	if err := p.checkRemovable(found); err != nil {
+		return err
+	}
 	changes, err := p.planDNSTokenRemoval(ctx, found)
 	if err != nil {
 		return err
@@ -68,7 +71,7 @@ func (p *pass) remove(ctx context.Context) error {
 	if err := p.sweep(ctx, found); err != nil {
 		return err
 	}
-	return p.apply(ctx, append(changes, p.planUnwantedPolicies(found, nil)...)...)
+	return p.apply(ctx, slices.Concat(changes, p.planUnwantedPolicies(found, nil), p.planOriginalsRemoval(found))...)
 }
 
 // planMethodRemoval deletes a method, and so its rules and tokens, unless it has rules of someone else's.

@@ -11,6 +11,8 @@ import (
 type role struct {
 	name, description string
 	policy, rules     string
+	// inherited names further policies, which are someone else's.
+	inherited []string
 }
 
 // An agent reads the catalog to sync with it, and so does a pod that looks for a service.

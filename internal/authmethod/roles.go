@@ -17,7 +17,7 @@ func (p *pass) planRole(ctx context.Context, found *survey, want role) ([]change
 		if changes, err = p.planPolicy(ctx, found, want); err != nil {
 			return nil, err
 		}
-		role.Policies = []*api.ACLRolePolicyLink{{Name: want.policy}}
+		role.Policies = policyLinks(append([]string{want.policy}, want.inherited...))
 	}
 	have := found.roles[want.name]
 	switch {

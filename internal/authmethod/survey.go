@@ -102,7 +102,7 @@ func (p *pass) surveyRoles(ctx context.Context, found *survey) error {
 	}
 	for _, policy := range policies {
 		found.policies[policy.Name] = policy
-		found.ours[policy.ID] = p.owns(policy.ID, policy.Description, linked[policy.Name])
+		found.ours[policy.ID] = policy.Name != originalsName(p.cluster) && p.owns(policy.ID, policy.Description, linked[policy.Name])
 	}
 	return nil
 }

@@ -30,6 +30,8 @@ type Grants interface {
 	IsNodeAgent(role string) bool
 	// GrantedRoles returns those of such roles that a login may still get.
 	GrantedRoles(ctx context.Context) ([]string, error)
+	// Adopting reports whether consul-k8s may still hold tokens. Before 1.0 its logins name no pod.
+	Adopting() bool
 }
 
 // Stray is a token that no running pod should hold.
@@ -61,7 +63,7 @@ func Find(ctx context.Context, grants Grants, kube metadata.Interface) ([]Stray,
 	condemned := judge(tokens, seen)
 	var strays []Stray
 	for _, t := range tokens {
-		if reason := condemned[t.accessor]; reason != "" {
+		if reason := condemned[t.accessor]; reason != "" && (t.pod.name != "" || !grants.Adopting()) {
 			stray := Stray{Accessor: t.accessor, Reason: reason}
 			if t.pod.name != "" {
 				stray.Pod = t.pod.namespace + "/" + t.pod.name

@@ -65,6 +65,7 @@ func TestMethodThatAsksTheServersClusterFailsUntilTheHostIsFound(t *testing.T) {
 	// consul-k8s's rule gave the client role to that name in any namespace.
 	_, err = r.login(r.unlabelled(uniqueName("outside")), "consul-client")
 	require.ErrorContains(t, err, "Permission denied")
+	assert.Equal(t, "update role "+r.cluster.ClientRole()+"\n", r.run(), "without adopt, the role loses consul-k8s's policy")
 	assert.Equal(t, unchanged, r.run(), "once adopted, the objects are this cluster's")
 }
 

@@ -160,7 +160,7 @@ func TestMethodMadeBeforehandUnderAnotherNameKeepsItsOtherRules(t *testing.T) {
 	ours := harness.Must(r.loginTo(name, shop, "web"))(t)
 	assert.Nil(t, r.method(r.cluster.KubernetesMethod()))
 
-	r.run("-remove")
+	r.with(`authMethod: {name: ` + name + `}`).run("-remove")
 	assert.False(t, r.exists(ours))
 	assert.True(t, r.exists(theirs))
 	assert.Len(t, answer(r.consul.Client.ACL().BindingRuleList(name, nil))(t), 1)
