@@ -48,6 +48,7 @@ func newRootCommand() *cobra.Command {
 		newDoctorCommand(),
 		newDiscoverCommand(),
 		newInjectCommand(),
+		newMigrateCommand(),
 		newMonitorCommand(),
 		newPlanCommand(),
 		newWebhookCommand(),
