@@ -57,12 +57,13 @@ func BenchmarkTimeToReady(b *testing.B) {
 // timeToReady leaves the node as it found it.
 func timeToReady(ns namespace, pod *corev1.Pod) time.Duration {
 	ns.Helper()
+	start := time.Now()
 	watch := harness.Must(ns.pods().Watch(ns.Context(), metav1.ListOptions{
-		FieldSelector: "metadata.name=" + pod.Name, TimeoutSeconds: new(int64(harness.Patience.Seconds())),
+		ResourceVersion: ns.create(pod).ResourceVersion,
+		FieldSelector:   "metadata.name=" + pod.Name,
+		TimeoutSeconds:  new(int64(harness.Patience.Seconds())),
 	}))(ns)
 	defer watch.Stop()
-	start := time.Now()
-	ns.create(pod)
 	for event := range watch.ResultChan() {
 		if seen, ok := event.Object.(*corev1.Pod); ok && isReady(seen) {
 			elapsed := time.Since(start)
