@@ -22,7 +22,7 @@ const (
 // readFiles reads what it can before any login, so that bad input costs no token.
 func (s *session) readFiles() (err error) {
 	if s.GossipKeyFile != "" {
-		if s.gossipKey, err = consul.ReadCredential(s.GossipKeyFile, consul.ParseGossipKey); err != nil {
+		if s.keyring.Primary, err = consul.ReadCredential(s.GossipKeyFile, consul.ParseGossipKey); err != nil {
 			return fmt.Errorf("reading the gossip key: %w", err)
 		}
 	}

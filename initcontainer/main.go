@@ -10,7 +10,9 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"strings"
 
+	"github.com/legate-k8s/legate/internal/consul"
 	"github.com/legate-k8s/legate/internal/contract"
 )
 
@@ -37,6 +39,10 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		s.fail(stderr, err)
 		return exitFailed
 	}
+	// From this, legate doctor knows which pods predate a new CA.
+	if s.ca != "" {
+		s.report(contract.TrustedCAs + " " + strings.Join(consul.Fingerprints(s.ca), " "))
+	}
 	return 0
 }
 
@@ -48,17 +54,21 @@ func (s *settings) logger(stderr io.Writer) *slog.Logger {
 	return slog.New(slog.NewTextHandler(stderr, options))
 }
 
-// fail writes the last message to the log, and to where kubectl describe finds it.
-func (s *settings) fail(stderr io.Writer, err error) {
+// report writes the termination message, which kubectl describe shows.
+func (s *settings) report(message string) {
 	// The kubelet makes the default file. Outside a pod there is none, and none is wanted.
 	mode := os.O_WRONLY | os.O_TRUNC
 	if s.terminationLog != defaultTerminationLog {
 		mode |= os.O_CREATE
 	}
 	if file, openErr := os.OpenFile(s.terminationLog, mode, fileMode); openErr == nil {
-		_, _ = fmt.Fprintln(file, err)
+		_, _ = fmt.Fprintln(file, message)
 		_ = file.Close()
 	}
+}
+
+func (s *settings) fail(stderr io.Writer, err error) {
+	s.report(err.Error())
 	if s.LogJSON {
 		s.logger(stderr).Error(err.Error())
 	} else {

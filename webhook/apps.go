@@ -33,6 +33,8 @@ type endpoint struct {
 	onNode bool
 	// needsCA means that apps verify it with a file from client-acl-init.
 	needsCA bool
+	// needsClientCert means that it is a server which demands one.
+	needsClientCert bool
 }
 
 var sidecarEndpoint = endpoint{address: variable(api.HTTPAddrEnvName, fmt.Sprintf("http://127.0.0.1:%d", contract.HTTPPort))}
@@ -53,7 +55,7 @@ func workloadEndpoint(values *config.Values, servers consul.Options) (endpoint, 
 	if err != nil {
 		return endpoint{}, err
 	}
-	server := endpoint{address: variable(api.HTTPAddrEnvName, urls[0]), needsCA: servers.CAPEM != ""}
+	server := endpoint{address: variable(api.HTTPAddrEnvName, urls[0]), needsCA: servers.CAPEM != "", needsClientCert: values.HasClientCertificate()}
 	if servers.HTTPS && servers.ServerName != "" {
 		server.serverName = variable(api.HTTPTLSServerName, literal(servers.ServerName))
 	}
@@ -82,6 +84,9 @@ func (m *mutation) connectApps(ours *container) *refusal {
 					c.field(), i, contract.LoginDir, tokenContainersAnnotation)
 			case ours != nil:
 				continue // Connected on an earlier pass, perhaps under other settings.
+			}
+			if m.needsClientCert(c) {
+				mounts = append(mounts, appClientCertMount)
 			}
 			m.addVariables(c)
 		}
@@ -123,6 +128,9 @@ func (m *mutation) addVariables(c *container) {
 	}
 	if target.needsCA && m.hasLoginDir() && !own.ca {
 		added = append(added, caFileVariable)
+	}
+	if m.needsClientCert(c) {
+		added = append(added, appClientCertEnv...)
 	}
 	if target.address != nil && !own.address {
 		if target.onNode && !own.hostIP {

@@ -93,6 +93,14 @@ func (m *mutation) buildInitContainer() fragment {
 	if settings.GossipKeyFile != "" {
 		mount(contract.GossipKeyVolume, contract.GossipKeyDir, true)
 	}
+	if volume := m.dataVolume(); volume != "" {
+		settings.DataDir = contract.DataDir
+		mount(volume, contract.DataDir, false)
+	}
+	if m.values.HasClientCertificate() {
+		container.Env = append(container.Env, clientCertEnv...)
+		container.VolumeMounts = append(container.VolumeMounts, clientCertMount)
+	}
 	container.Args = settings.Args()
 	return encode(container)
 }

@@ -29,7 +29,7 @@ func New(values *config.Values) (*Injector, error) {
 	if len(values.ExternalServers.Hosts) == 0 {
 		return nil, errors.New("externalServers.hosts is empty: list the Consul servers that pods log in to")
 	}
-	servers, err := values.Consul()
+	servers, err := values.PublicConsul()
 	if err != nil {
 		return nil, err
 	}

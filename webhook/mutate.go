@@ -34,8 +34,9 @@ type mutation struct {
 	// A pod has its own agent, or gets a sidecar, or has neither.
 	agent   *agent
 	sidecar bool
-	// lacksLoginDir is set for a pod that was injected without one.
-	lacksLoginDir bool
+	// These are set for a pod that was injected without such a volume.
+	lacksLoginDir   bool
+	lacksClientCert bool
 
 	settings           contract.Init
 	mode               gossipMode
@@ -169,6 +170,7 @@ func (m *mutation) inject() (reason, *refusal) {
 // pass. The rest was settled then, and is read back from the pod.
 func (m *mutation) complete(ours *container) *refusal {
 	m.lacksLoginDir = m.spec.volumeIndex(contract.LoginVolume) < 0
+	m.lacksClientCert = m.spec.volumeIndex(contract.ClientCertVolume) < 0
 	m.login = !m.lacksLoginDir && m.spec.volumeIndex(contract.BearerVolume) >= 0
 	if ours.mountIndex(contract.ConfigDir) >= 0 {
 		m.sidecar = m.spec.volumeIndex(contract.DataVolume) >= 0
@@ -183,8 +185,10 @@ func (m *mutation) complete(ours *container) *refusal {
 
 func (m *mutation) hasAgent() bool { return m.agent != nil || m.sidecar }
 
-// hasLoginDir reports whether apps get any file: the token or a CA.
-func (m *mutation) hasLoginDir() bool { return !m.lacksLoginDir && (m.login || m.endpoint().needsCA) }
+// hasLoginDir reports whether apps get any file: the token, a CA or a client certificate.
+func (m *mutation) hasLoginDir() bool {
+	return !m.lacksLoginDir && (m.login || m.endpoint().needsCA || m.endpoint().needsClientCert)
+}
 
 func (m *mutation) serviceAccount() string {
 	return cmp.Or(m.spec.ServiceAccountName, m.spec.ServiceAccount, "default")

@@ -109,6 +109,7 @@ func (m *mutation) addVolumes() *refusal {
 		{m.hasAgent() && !m.sharesConfigVolume, contract.ConfigVolume, configVolume},
 		{gossipKey != nil, contract.GossipKeyVolume, gossipKey},
 		{definitions != nil, contract.DefinitionsVolume, definitions},
+		{m.values.HasClientCertificate(), contract.ClientCertVolume, clientCertVolume},
 		{m.sidecar, contract.DataVolume, dataVolume},
 	} {
 		if !v.needed {

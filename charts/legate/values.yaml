@@ -38,6 +38,11 @@ global:
     # kv: pods fetch the key from Consul after their login.
     # secret: each pod mounts secretName from its own namespace.
     delivery: kv
+    # Carry a changed key to every agent, those of other clusters and federated datacenters too.
+    rotation:
+      enabled: false
+      # How long each of the three stages lasts.
+      overlap: 5m
 
   tls:
     enabled: true
@@ -46,6 +51,18 @@ global:
       secretName: ""
       # Empty means tls.crt.
       secretKey: ""
+      value: ""
+      file: ""
+    # For servers that demand a certificate on HTTPS. The controller copies it into each opted-in namespace.
+    clientCert:
+      secretName: ""
+      # Empty means tls.crt.
+      secretKey: ""
+      value: ""
+      file: ""
+    clientKey:
+      secretName: ""
+      secretKey: tls.key
       value: ""
       file: ""
     # Agents get certificates from the servers, which need auto_encrypt.allow_tls.

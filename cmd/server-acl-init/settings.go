@@ -132,6 +132,13 @@ func (l *loader) consulOptions(ctx context.Context, values *config.Values) (cons
 			return consul.Options{}, err
 		}
 	}
+	if values.HasClientCertificate() {
+		_, certErr := l.credential(ctx, "global.tls.clientCert", &tls.ClientCert, values.ClientCertPEM)
+		_, keyErr := l.credential(ctx, "global.tls.clientKey", &tls.ClientKey, values.ClientKeyPEM)
+		if err := errors.Join(certErr, keyErr); err != nil {
+			return consul.Options{}, err
+		}
+	}
 	options, err := values.Consul()
 	if err != nil {
 		return options, err

@@ -33,9 +33,17 @@ func (p *pass) planGossipKey(ctx context.Context) ([]change, error) {
 	if err != nil {
 		return nil, failed("reading the gossip key at "+path, err)
 	}
-	want := &api.KVPair{Key: path, Value: []byte(p.GossipKey), Flags: p.kvMark()}
+	ring := consul.Keyring{Primary: p.GossipKey}
+	if have != nil && have.Flags == p.kvMark() && p.Values.Global.GossipEncryption.Rotation.Enabled {
+		if published, damaged := consul.ParseKeyring(string(have.Value)); damaged == nil {
+			if ring, err = p.nextKeyring(ctx, published); err != nil {
+				return nil, err
+			}
+		}
+	}
+	want := &api.KVPair{Key: path, Value: []byte(ring.String()), Flags: p.kvMark()}
 	if have != nil {
-		same, another := string(have.Value) == p.GossipKey, have.Flags != 0 && have.Flags != want.Flags
+		same, another := string(have.Value) == ring.String(), have.Flags != 0 && have.Flags != want.Flags
 		if another && !same {
 			return nil, fmt.Errorf("another cluster with the same global.name published a different gossip key at %s: "+
 				"rename this one, by setting global.name", path)
@@ -45,7 +53,7 @@ func (p *pass) planGossipKey(ctx context.Context) ([]change, error) {
 		}
 		want.ModifyIndex = have.ModifyIndex
 	}
-	return []change{{"publish the gossip key at " + path, func(w *api.WriteOptions) error {
+	return []change{{"publish the gossip key at " + path + stageNames[ring.Stage], func(w *api.WriteOptions) error {
 		written, _, err := p.client.KV().CAS(want, w)
 		if err == nil && !written {
 			return api.StatusError{Code: 409, Body: "it was written by someone else meanwhile"}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/consul/api"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,6 +32,7 @@ type memory struct {
 	owned sync.Map
 	// policies holds policies by ID, since Consul lists them without their rules.
 	policies sync.Map
+	stage    atomic.Pointer[stageStart]
 }
 
 func newPass(ctx context.Context, settings *Settings, options *Options, remembered *memory) (*pass, error) {

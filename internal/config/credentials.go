@@ -24,18 +24,39 @@ func (v *Values) GossipKey() (string, error) { return v.credentials()[2].read() 
 // HostCACertPEM returns authMethod.caCert, or "" if none is configured.
 func (v *Values) HostCACertPEM() (string, error) { return v.credentials()[3].read() }
 
+// ClientCertPEM returns global.tls.clientCert, or "" if none is configured.
+func (v *Values) ClientCertPEM() (string, error) { return v.credentials()[4].read() }
+
+// ClientKeyPEM returns global.tls.clientKey, or "" if none is configured.
+func (v *Values) ClientKeyPEM() (string, error) { return v.credentials()[5].read() }
+
+// HasClientCertificate reports whether legate presents one to the servers' HTTPS port.
+func (v *Values) HasClientCertificate() bool {
+	return v.Global.TLS.Enabled && v.Global.TLS.ClientCert.IsSet()
+}
+
+// ClientCertificate returns the certificate and its key.
+func (v *Values) ClientCertificate() (cert, key string, err error) {
+	if cert, err = v.ClientCertPEM(); err == nil {
+		key, err = v.ClientKeyPEM()
+	}
+	return cert, key, err
+}
+
 type credential struct {
 	*Secret
 	key   string
 	parse func(string) (string, error)
 }
 
-func (v *Values) credentials() [4]credential {
+func (v *Values) credentials() [6]credential {
 	return [...]credential{
 		{&v.Global.TLS.CACert, "global.tls.caCert", consul.ParseCA},
 		{&v.Global.ACLs.BootstrapToken, "global.acls.bootstrapToken", consul.ParseToken},
 		{&v.Global.GossipEncryption.Secret, "global.gossipEncryption", consul.ParseGossipKey},
 		{&v.AuthMethod.CACert, "authMethod.caCert", consul.ParseCA},
+		{&v.Global.TLS.ClientCert, "global.tls.clientCert", consul.ParseCA},
+		{&v.Global.TLS.ClientKey, "global.tls.clientKey", consul.ParsePrivateKey},
 	}
 }
 

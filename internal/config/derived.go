@@ -53,8 +53,17 @@ func (v *Values) JoinAddresses() ([]string, error) {
 	return addresses, nil
 }
 
-// Consul returns how to reach the servers, with the CA but without a token.
+// Consul returns how to reach the servers, without a token.
 func (v *Values) Consul() (consul.Options, error) {
+	options, err := v.PublicConsul()
+	if err == nil && v.HasClientCertificate() {
+		options.CertPEM, options.KeyPEM, err = v.ClientCertificate()
+	}
+	return options, err
+}
+
+// PublicConsul is Consul without the client certificate, and so reads no secret.
+func (v *Values) PublicConsul() (consul.Options, error) {
 	options := consul.Options{
 		Servers:    v.ExternalServers.Hosts,
 		Port:       v.ExternalServers.HTTPSPort,

@@ -119,6 +119,10 @@ func (v *Values) checkCredentials(c *checker) {
 		"global.gossipEncryption has only one of secretName and secretKey: set both, or gossip would not be encrypted")
 	c.that(gossip.Delivery != GossipKeyBySecret || gossip.SecretName != "",
 		"global.gossipEncryption.delivery is secret: set secretName and secretKey too")
+	c.that(!gossip.Rotation.Enabled || gossip.IsSet() && gossip.Delivery == GossipKeyByKV,
+		"global.gossipEncryption.rotation needs a key, and delivery: kv")
+	c.positive("global.gossipEncryption.rotation.overlap", gossip.Rotation.Overlap)
+	c.that(v.Global.TLS.ClientCert.IsSet() == v.Global.TLS.ClientKey.IsSet(), "global.tls has only one of clientCert and clientKey: set both")
 	token := v.Global.ACLs.BootstrapToken
 	c.that((token.SecretName == "") == (token.SecretKey == ""),
 		"global.acls.bootstrapToken has only one of secretName and secretKey: set both")

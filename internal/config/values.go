@@ -70,7 +70,16 @@ type Secret struct {
 type GossipEncryption struct {
 	Secret
 	// Delivery is GossipKeyByKV or GossipKeyBySecret.
-	Delivery string `json:"delivery"`
+	Delivery string   `json:"delivery"`
+	Rotation Rotation `json:"rotation"`
+}
+
+// Rotation has server-acl-init carry a changed gossip key to every agent.
+type Rotation struct {
+	// Enabled is off by default, because the keyring is that of every federated datacenter.
+	Enabled bool `json:"enabled"`
+	// Overlap is how long each stage lasts. An agent must start within it of its init container.
+	Overlap time.Duration `json:"overlap"`
 }
 
 // How agents get the gossip key.
@@ -85,6 +94,8 @@ const (
 type TLS struct {
 	Enabled           bool   `json:"enabled"`
 	CACert            Secret `json:"caCert"`
+	ClientCert        Secret `json:"clientCert"`
+	ClientKey         Secret `json:"clientKey"`
 	EnableAutoEncrypt bool   `json:"enableAutoEncrypt"`
 	Verify            bool   `json:"verify"`
 	HTTPSOnly         bool   `json:"httpsOnly"`

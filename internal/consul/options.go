@@ -25,7 +25,9 @@ type Options struct {
 	// The first of these that is set supplies the roots. With none, the system's are used.
 	CAPEM, CAFile, CAPath string
 
+	// The client certificate, if the servers demand one. The files win.
 	CertFile, KeyFile string
+	CertPEM, KeyPEM   string
 	SkipVerify        bool
 	BasicAuth         *api.HttpBasicAuth
 

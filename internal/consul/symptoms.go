@@ -20,7 +20,7 @@ var connectionFailures = []symptom{
 	{[]string{"tls: certificate required", "tls: bad certificate", "tls: unknown certificate authority"}, Problem{
 		Class: NeedsClientCert, Hop: HopConsul,
 		Cause: "The server demands a client certificate that it trusts",
-		Fix:   "turn verify_incoming off for the servers' HTTPS port, or set CONSUL_CLIENT_CERT and CONSUL_CLIENT_KEY.",
+		Fix:   "set global.tls.clientCert and clientKey to one that the servers' CA signed.",
 	}},
 	{[]string{"HTTP response to HTTPS client", "does not look like a TLS handshake"}, Problem{
 		Class: WrongScheme, Hop: HopConsul,

@@ -49,14 +49,8 @@ func (o *Options) tlsConfig() (*tls.Config, error) {
 	if err := rootcerts.ConfigureTLS(config, &rootcerts.Config{CACertificate: []byte(ca), CAPath: o.CAPath}); err != nil {
 		return nil, fmt.Errorf("loading Consul's CA from %s: %w", o.CAPath, err)
 	}
-	if o.CertFile != "" || o.KeyFile != "" {
-		certificate, err := tls.LoadX509KeyPair(o.CertFile, o.KeyFile)
-		if err != nil {
-			return nil, fmt.Errorf("loading the client certificate from CONSUL_CLIENT_CERT and CONSUL_CLIENT_KEY: %w", err)
-		}
-		config.Certificates = []tls.Certificate{certificate}
-	}
-	return config, nil
+	config.Certificates, err = o.clientCertificates()
+	return config, err
 }
 
 // CA returns the CA from CAPEM or CAFile, or "" if neither is set.

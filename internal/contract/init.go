@@ -43,6 +43,7 @@ type Init struct {
 	SkipRPCVerify bool
 	AgentConfig   List
 	Service       string
+	DataDir       string
 	DNSTokenKey   string
 	DefaultToken  bool
 
@@ -81,6 +82,7 @@ func (s *Init) Bind(fs *flag.FlagSet) {
 	fs.BoolVar(&s.SkipRPCVerify, "skip-rpc-verify", false, "do not have the agent verify the servers' names")
 	fs.Var(&s.AgentConfig, "agent-config", "further agent config, as a `JSON` object, with HOST_IP, POD_IP and HOSTNAME substituted; a later one wins")
 	fs.StringVar(&s.Service, "service", "", "a service for the agent to register, as `JSON`")
+	fs.StringVar(&s.DataDir, "data-dir", "", "the agent's data `directory`, to put the published gossip keys in")
 	fs.StringVar(&s.DNSTokenKey, "dns-token-key", "", "fetch the DNS token that server-acl-init published, and put it under this `key` of acl.tokens")
 	fs.BoolVar(&s.DefaultToken, "default-token", false, "make the token the agent's default, for definitions and callers that have none")
 

@@ -15,6 +15,7 @@ const (
 	DataVolume      = "consul-agent-data"
 
 	DefinitionsVolume = "consul-definitions"
+	ClientCertVolume  = "consul-client-cert"
 )
 
 // Files and directories in a pod.
@@ -40,7 +41,16 @@ const (
 
 	// DefinitionsDir holds the ConfigMap that a pod names for its agent.
 	DefinitionsDir = "/consul/definitions"
+
+	ClientCertDir = "/consul/client-cert"
 )
+
+// ClientCertSecret is the copy of global.tls.clientCert in each opted-in namespace.
+const ClientCertSecret = "legate-consul-client-cert"
+
+// TrustedCAs starts the termination message of an init container that succeeded.
+// The fingerprints of the CAs that it handed on follow, separated by spaces.
+const TrustedCAs = "trusted CAs:"
 
 // Variables of the init container. All but EnvCACert come from the downward API.
 const (

@@ -34,6 +34,7 @@ type Options struct {
 
 // features each add their loops to the manager, or nothing if the values leave them off.
 var features = []func(manager.Manager, *config.Values) error{
+	setupClientCert,
 	setupDiscovery,
 	setupExpose,
 	setupState,
@@ -53,7 +54,7 @@ func Run(ctx context.Context, values *config.Values, opts Options, log *slog.Log
 		}
 	}
 	if counted.runnables == 0 {
-		return errors.New("there is nothing to do: set expose.enabled or state.enabled, or put an auto-join string in externalServers.hosts")
+		return errors.New("there is nothing to do: set expose.enabled, state.enabled or global.tls.clientCert, or put an auto-join string in externalServers.hosts")
 	}
 
 	group, ctx := errgroup.WithContext(ctx)

@@ -76,6 +76,16 @@ var (
 	noAutoEncrypt = &Cause{"no-auto-encrypt", "A server does not issue certificates to agents",
 		"set connect.enabled and auto_encrypt.allow_tls on the servers, or turn global.tls.enableAutoEncrypt off."}
 
+	oldCA = &Cause{"old-ca", "Running pods lack a CA that global.tls.caCert now holds",
+		"replace them before the servers use a certificate from it, for example by kubectl rollout restart."}
+
+	dnsTokenMissing = &Cause{"dns-token-missing", "The token that node agents answer DNS with is missing, or reads nothing",
+		"run server-acl-init with dns.enabled; if -watch is running, read its log. Then restart the node agents."}
+	dnsNoAnswer = &Cause{"dns-no-answer", "The DNS Service gives no answer for Consul's own servers",
+		"check that it exists and that the node agents are ready, and restart any that predate the DNS token."}
+	dnsNotForwarded = &Cause{"dns-not-forwarded", "The cluster's DNS does not forward Consul's domain to the DNS Service",
+		"add the stanza that helm get notes prints, with the Service's present address."}
+
 	agentNotStarted = &Cause{"agent-not-started", "An agent's init container fails",
 		"legate doctor pod NS/NAME says why."}
 	agentMissing = &Cause{"agent-missing", "A running pod's agent is not a member",

@@ -51,6 +51,7 @@ var clusterChecks = slices.Concat([]check{
 	{"agents", "The servers' view of this cluster's agents", fromConsul, []need{agents, leader}, (*exam).checkAgents},
 	{"tokens", "Tokens whose pods are gone", noProbe, []need{acls, leader, operator}, (*exam).checkStrays},
 	{"service-names", "Service names that namespaces share", noProbe, []need{legate, acls}, (*exam).checkServiceNames},
+	{"pod-cas", "The CAs that running pods trust", noProbe, []need{legate, settings}, (*exam).checkPodCAs},
 })
 
 var podChecks = slices.Concat([]check{

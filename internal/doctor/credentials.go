@@ -47,6 +47,13 @@ func (e *exam) checkInstallation(ctx context.Context) finding {
 			}
 		}
 	}
+	if tls := &e.values.Global.TLS; e.values.HasClientCertificate() {
+		_, certErr := e.credential(ctx, "global.tls.clientCert", &tls.ClientCert, e.values.ClientCertPEM)
+		_, keyErr := e.credential(ctx, "global.tls.clientKey", &tls.ClientKey, e.values.ClientKeyPEM)
+		if err := cmp.Or(certErr, keyErr); err != nil {
+			return unreadable(err).and(e.description)
+		}
+	}
 	options, err := e.values.Consul()
 	if err == nil {
 		err = options.ApplyEnvironment()

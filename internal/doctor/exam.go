@@ -3,6 +3,7 @@ package doctor
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/consul/api"
@@ -65,6 +66,9 @@ func Cluster(ctx context.Context, options Options) (*Report, error) {
 	e, err := begin(ctx, options)
 	if err != nil {
 		return nil, err
+	}
+	if e.consulK8s == nil && e.values.DNSEnabled() {
+		return e.walk(ctx, append(slices.Clip(clusterChecks), dnsCheck))
 	}
 	return e.walk(ctx, clusterChecks)
 }

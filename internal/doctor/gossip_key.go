@@ -33,7 +33,11 @@ func (e *exam) readGossipKeys(ctx context.Context) (keys gossipKeys) {
 	case entry == nil:
 		keys.publishedGap = gossipKeyMissing.because("there is nothing at %s", path)
 	default:
-		if keys.published, err = consul.ParseGossipKey(string(entry.Value)); err != nil {
+		ring, err := consul.ParseKeyring(string(entry.Value))
+		if keys.published = ring.Primary; source.Rotation.Enabled && err == nil {
+			keys.configured = ring.Primary // server-acl-init installs a changed key before any agent uses it.
+		}
+		if err != nil {
 			keys.publishedGap = gossipKeyMissing.because("%s %v", path, err)
 		} else if e.Values != nil || !e.expectsToken(ctx) {
 			// Only server-acl-init needs the Secret then, and it runs elsewhere.

@@ -90,7 +90,9 @@ func readRelease(configMap *corev1.ConfigMap) (*installation, error) {
 	release := configMap.Labels[instanceLabel]
 	// The chart mounts each credential as a file, and keeps those given inline under that name in one Secret.
 	global := &values.Global
-	for _, secret := range []*config.Secret{&global.TLS.CACert, &global.ACLs.BootstrapToken, &global.GossipEncryption.Secret} {
+	for _, secret := range []*config.Secret{
+		&global.TLS.CACert, &global.TLS.ClientCert, &global.TLS.ClientKey, &global.ACLs.BootstrapToken, &global.GossipEncryption.Secret,
+	} {
 		if secret.File != "" && secret.SecretName == "" {
 			secret.SecretName, secret.SecretKey = release+"-credentials", secret.File
 		}

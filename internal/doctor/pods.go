@@ -17,8 +17,9 @@ import (
 
 // podSummary is what is kept of a pod that logs in or runs an agent.
 type podSummary struct {
-	namespace, account string
-	agent              *agent
+	namespace, name, account string
+	cas                      []string
+	agent                    *agent
 }
 
 // agent is a pod's Consul agent.
@@ -115,7 +116,7 @@ func (e *exam) listPods(ctx context.Context) ([]podSummary, error) {
 		}
 		for i := range page.Items {
 			pod := &page.Items[i]
-			if summary := (podSummary{pod.Namespace, pod.Spec.ServiceAccountName, agentOf(pod)}); !hasEnded(pod) && e.isOurs(pod) {
+			if summary := (podSummary{pod.Namespace, pod.Name, pod.Spec.ServiceAccountName, trustedCAs(pod), agentOf(pod)}); !hasEnded(pod) && e.isOurs(pod) {
 				pods = append(pods, summary)
 			}
 		}

@@ -31,6 +31,12 @@ func forwardConsulsDomain(t *testing.T) {
 
 func TestAnyPodResolvesAServiceOnAPlainHost(t *testing.T) {
 	install(t)
+	require.NoError(t, clients.SetDNSZone(t.Context(), ""))
+	doctor := newDoctorPod(t)
+	await(t, "doctor to miss the stanza", func(context.Context) error {
+		report, _ := doctor.run(t, "--timeout", "5s")
+		return expect(strings.Contains(report, "does not forward Consul's domain"), "it says:\n%s", report)
+	})
 	forwardConsulsDomain(t)
 
 	// The servers' node stands for the host: its address is outside this cluster, and no pod is behind the service.

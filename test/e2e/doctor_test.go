@@ -80,6 +80,7 @@ func blockFromPods(t *testing.T, protocol string, port int, how string) {
 // The loopback suite breaks some forty more things. These need kubelets, DNS or a firewall.
 func TestDoctor(t *testing.T) {
 	install(t)
+	forwardConsulsDomain(t)
 	d, ns := newDoctorPod(t), newNamespace(t, contract.InjectSidecar)
 	healthy := ns.start(newPod("healthy"))
 	consul.awaitAgent(t, agentName(healthy))

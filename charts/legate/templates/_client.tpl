@@ -79,6 +79,7 @@
   {{- $_ := set $optional "bearer-token-file" "/var/run/secrets/kubernetes.io/serviceaccount/token" }}
 {{- end }}
 {{- $_ := set $optional "dns-token-key" (include "legate.dnsTokenKey" .) }}
+{{- $_ := set $optional "data-dir" (and $global.gossipEncryption.rotation.enabled "/consul/data") }}
 {{- $delivery := include "legate.gossipKeyDelivery" . }}
 {{- $_ := set $optional "gossip-key-from-kv" (eq $delivery "kv") }}
 {{- $_ := set $optional "gossip-key-file" (and (eq $delivery "secret") "/consul/gossip/key") }}

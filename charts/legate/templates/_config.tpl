@@ -9,6 +9,10 @@ name and key, with the value if it was given inline.
 {{- if $global.tls.enabled }}
   {{- $_ := set $needed "ca" (list "global.tls.caCert" $global.tls.caCert) }}
 {{- end }}
+{{- if include "legate.hasClientCert" . }}
+  {{- $_ := set $needed "client-cert" (list "global.tls.clientCert" $global.tls.clientCert) }}
+  {{- $_ := set $needed "client-key" (list "global.tls.clientKey" $global.tls.clientKey) }}
+{{- end }}
 {{- if eq $global.gossipEncryption.delivery "kv" | ternary $registers (include "legate.clientEnabled" .) }}
   {{- $_ := set $needed "gossip-key" (list "global.gossipEncryption" $global.gossipEncryption) }}
 {{- end }}
@@ -72,7 +76,7 @@ name and key, with the value if it was given inline.
 {{- $_ := set $values.global "acls" (pick $values.global.acls "manageSystemACLs" "bootstrapToken") }}
 
 {{- $global := $values.global }}
-{{- range $file, $credential := dict "ca" $global.tls.caCert "token" $global.acls.bootstrapToken "gossip-key" $global.gossipEncryption "host-ca" $values.authMethod.caCert }}
+{{- range $file, $credential := dict "ca" $global.tls.caCert "client-cert" $global.tls.clientCert "client-key" $global.tls.clientKey "token" $global.acls.bootstrapToken "gossip-key" $global.gossipEncryption "host-ca" $values.authMethod.caCert }}
   {{- if or $credential.secretName $credential.value $credential.file }}
     {{- $_ := set $credential "file" $file }}
   {{- end }}

@@ -8,6 +8,10 @@
 {{- if .Values.state.enabled }}true{{ end }}
 {{- end }}
 
+{{- define "legate.hasClientCert" -}}
+{{- with .Values.global.tls }}{{ if and .enabled (or .clientCert.secretName .clientCert.value .clientCert.file) }}true{{ end }}{{ end }}
+{{- end }}
+
 {{- define "legate.runsController" -}}
-{{- if or (include "legate.discovers" .) (include "legate.rejoins" .) (include "legate.keepsState" .) .Values.expose.enabled }}true{{ end }}
+{{- if or (include "legate.hasClientCert" .) (include "legate.discovers" .) (include "legate.rejoins" .) (include "legate.keepsState" .) .Values.expose.enabled }}true{{ end }}
 {{- end }}

@@ -4,6 +4,7 @@
 {{- $id := list . "client" }}
 {{- $credentials := include "legate.credentials" . | fromJson }}
 {{- $gossipKey := and (eq $global.gossipEncryption.delivery "secret") (get $credentials "gossip-key") }}
+{{- $clientCert := include "legate.hasClientCert" . }}
 {{- $login := $global.acls.manageSystemACLs }}
 {{- $https := include "legate.clientHTTPS" . }}
 {{- $http := not (and $https $global.tls.httpsOnly) }}
@@ -69,6 +70,10 @@ spec:
             {{- with $credentials.ca }}
             - {name: CONSUL_CACERT_PEM, valueFrom: {secretKeyRef: {{ pick . "name" "key" | toJson }}}}
             {{- end }}
+            {{- if $clientCert }}
+            - {name: CONSUL_CLIENT_CERT, value: /consul/client-cert/tls.crt}
+            - {name: CONSUL_CLIENT_KEY, value: /consul/client-cert/tls.key}
+            {{- end }}
           {{- include "legate.pass" (list . .Values.init "resources") | nindent 10 }}
           securityContext:
             {{- include "legate.clientSecurityContext" (list . "aclInit") | nindent 12 }}
@@ -80,6 +85,12 @@ spec:
             {{- end }}
             {{- if $gossipKey }}
             - {name: consul-gossip-key, mountPath: /consul/gossip, readOnly: true}
+            {{- end }}
+            {{- if $clientCert }}
+            - {name: consul-client-cert, mountPath: /consul/client-cert, readOnly: true}
+            {{- end }}
+            {{- if $global.gossipEncryption.rotation.enabled }}
+            - {name: data, mountPath: /consul/data}
             {{- end }}
       containers:
         - name: consul
@@ -164,6 +175,16 @@ spec:
                   {{- if eq .Values.authMethod.type "jwt" }}
                   audience: legate.consul/{{ $global.name }}
                   {{- end }}
+        {{- end }}
+        {{- if $clientCert }}
+        - name: consul-client-cert
+          projected:
+            sources:
+              {{- range $path, $file := dict "tls.crt" "client-cert" "tls.key" "client-key" }}
+              {{- with get $credentials $file }}
+              - secret: {name: {{ quote .name }}, items: [{key: {{ quote .key }}, path: {{ $path }}}]}
+              {{- end }}
+              {{- end }}
         {{- end }}
         {{- with $gossipKey }}
         - name: consul-gossip-key

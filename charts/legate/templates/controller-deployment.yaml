@@ -45,6 +45,6 @@ spec:
             {{- with $own.volumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
         {{- $token := or (include "legate.keepsState" .) (include "legate.rejoins" .) | empty | ternary "" "token" }}
-        {{- include "legate.configVolume" (list . "ca" "discovery" $token) | nindent 8 }}
+        {{- include "legate.configVolume" (list . "ca" "client-cert" "client-key" "discovery" $token) | nindent 8 }}
         {{- with $own.volumes }}{{ toYaml . | nindent 8 }}{{ end }}
 {{- end }}

@@ -51,5 +51,5 @@ spec:
             - {name: config, mountPath: /etc/legate/config, readOnly: true}
       volumes:
         {{- $gossipKey := eq .Values.global.gossipEncryption.delivery "kv" | ternary "gossip-key" "" }}
-        {{- include "legate.configVolume" (list . "ca" "token" "host-ca" $gossipKey) | nindent 8 }}
+        {{- include "legate.configVolume" (list . "ca" "client-cert" "client-key" "token" "host-ca" $gossipKey) | nindent 8 }}
 {{- end }}

@@ -38,6 +38,14 @@
 {{- if and (eq $global.gossipEncryption.delivery "secret") (not $global.gossipEncryption.secretName) }}
   {{- fail "global.gossipEncryption.delivery is secret: set secretName and secretKey too" }}
 {{- end }}
+{{- if and $global.gossipEncryption.rotation.enabled (ne (include "legate.gossipKeyDelivery" .) "kv") }}
+  {{- fail "global.gossipEncryption.rotation needs a key, and delivery: kv" }}
+{{- end }}
+{{- with $global.tls }}
+  {{- if ne (or .clientCert.secretName .clientCert.value .clientCert.file | empty) (or .clientKey.secretName .clientKey.value .clientKey.file | empty) }}
+    {{- fail "global.tls has only one of clientCert and clientKey: set both" }}
+  {{- end }}
+{{- end }}
 {{- if and $global.tls.enableAutoEncrypt (not $global.tls.enabled) }}
   {{- fail "global.tls.enableAutoEncrypt needs TLS: turn it off, or set global.tls.enabled to true" }}
 {{- end }}
