@@ -83,7 +83,7 @@ func (e *exam) visit(ctx context.Context, c check) Hop {
 	hop := Hop{ID: c.id, Title: c.title, Details: []string{}}
 	var found finding
 	for _, needed := range c.needs {
-		if found = needed(e, ctx); found.status != "" {
+		if found = needed(ctx, e); found.status != "" {
 			break
 		}
 	}

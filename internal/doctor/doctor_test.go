@@ -150,10 +150,12 @@ func TestEveryCauseAndHopHasItsEntry(t *testing.T) {
 		}
 	}
 	assert.ElementsMatch(t, codes, headings, "each code has one entry, and each entry one code")
+	var wanted []string
 	for _, message := range messages {
-		assert.True(t, strings.Contains(string(page), "> "+message), "no entry quotes %q", message)
+		wanted = append(wanted, "> "+message)
 	}
 	for _, c := range slices.Concat(clusterChecks, podChecks) {
-		assert.True(t, strings.Contains(string(page), "| `"+c.id+"` |"), "the table of hops lacks %s", c.id)
+		wanted = append(wanted, "| `"+c.id+"` |")
 	}
+	assert.Empty(t, slices.DeleteFunc(wanted, func(text string) bool { return strings.Contains(string(page), text) }), "the page lacks these")
 }

@@ -21,9 +21,7 @@ func unchecked(format string, args ...any) finding {
 	return finding{status: Unchecked, details: []string{fmt.Sprintf(format, args...)}}
 }
 
-func unused(format string, args ...any) finding {
-	return finding{status: Unused, details: []string{fmt.Sprintf(format, args...)}}
-}
+func unused(why string) finding { return finding{status: Unused, details: []string{why}} }
 
 func (c *Cause) because(format string, args ...any) finding {
 	return c.with(fmt.Sprintf(format, args...))

@@ -44,7 +44,7 @@ func (e *exam) checkMethod(ctx context.Context) finding {
 		if e.consulK8s != nil && e.consulK8s.lacksHost && e.client == nil && !e.hasLocalServers(ctx) {
 			return inClusterHost.because("Helm's record has external servers and no k8sAuthMethodHost, so consul-k8s registered %s", defaultHost)
 		}
-		return worst(leader(e, ctx), operator(e, ctx))
+		return worst(leader(ctx, e), operator(ctx, e))
 	}
 	var findings []finding
 	for i, name := range e.methodNames() {
@@ -101,7 +101,7 @@ func (e *exam) checkRules(ctx context.Context) finding {
 	case len(drift.MissingRoles) > 0:
 		return missingRole.with(drift.MissingRoles...)
 	}
-	findings := []finding{ok("the rules, roles and policies are as server-acl-init wants them").and(drift.ForeignRules...), operator(e, ctx)}
+	findings := []finding{ok("the rules, roles and policies are as server-acl-init wants them").and(drift.ForeignRules...), operator(ctx, e)}
 	if e.method.driftErr != nil {
 		findings = append(findings, unchecked("%v", e.method.driftErr))
 	}

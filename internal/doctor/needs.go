@@ -3,7 +3,7 @@ package doctor
 import "context"
 
 // A need returns the zero finding when it is met.
-type need func(*exam, context.Context) finding
+type need func(context.Context, *exam) finding
 
 func unless(met bool, otherwise finding) finding {
 	if met {
@@ -12,40 +12,40 @@ func unless(met bool, otherwise finding) finding {
 	return otherwise
 }
 
-func legate(e *exam, _ context.Context) finding {
+func legate(_ context.Context, e *exam) finding {
 	return unless(e.consulK8s == nil, unused("legate is not installed"))
 }
 
-func acls(e *exam, _ context.Context) finding {
+func acls(_ context.Context, e *exam) finding {
 	return unless(e.values.Global.ACLs.ManageSystemACLs, unused("global.acls.manageSystemACLs is false"))
 }
 
-func settings(e *exam, _ context.Context) finding {
+func settings(_ context.Context, e *exam) finding {
 	return unless(e.connection != nil, unchecked("it needs the servers' address and CA"))
 }
 
-func registration(e *exam, _ context.Context) finding {
+func registration(_ context.Context, e *exam) finding {
 	return unless(e.statuses["webhook-registration"] != Failed, unchecked("it needs the webhook's registration"))
 }
 
-func leader(e *exam, _ context.Context) finding {
+func leader(_ context.Context, e *exam) finding {
 	return unless(e.client != nil, unchecked("it needs a Consul server that answers and has a leader"))
 }
 
-func operator(e *exam, _ context.Context) finding {
+func operator(_ context.Context, e *exam) finding {
 	return unless(e.view != nil, unchecked("it needs the operator's token"))
 }
 
-func soundMethod(e *exam, _ context.Context) finding {
+func soundMethod(_ context.Context, e *exam) finding {
 	return unless(e.statuses["auth-method"] != Failed, unchecked("it needs the auth method"))
 }
 
-func workingLogin(e *exam, _ context.Context) finding {
+func workingLogin(_ context.Context, e *exam) finding {
 	return unless(e.statuses["auth-method"] != Failed && e.statuses["login"] != Failed, unchecked("it needs a working login"))
 }
 
 // agents is met if anything suggests that agents are meant to run: plain workloads need no gossip.
-func agents(e *exam, ctx context.Context) finding {
+func agents(ctx context.Context, e *exam) finding {
 	pods, err := e.listPods(ctx)
 	wanted := err != nil || e.values.ClientEnabled() || len(e.values.Client.Join) > 0 || e.values.Global.GossipEncryption.IsSet()
 	for _, pod := range pods {
@@ -57,22 +57,22 @@ func agents(e *exam, ctx context.Context) finding {
 	return unless(wanted, unused("this cluster runs no agents, and its settings name none"))
 }
 
-func podInit(e *exam, _ context.Context) finding {
+func podInit(_ context.Context, e *exam) finding {
 	return unless(loginContainer(e.pod) != nil, unused("the pod was not injected"))
 }
 
-func podLogin(e *exam, ctx context.Context) finding {
-	if missing := podInit(e, ctx); missing.status != "" {
+func podLogin(ctx context.Context, e *exam) finding {
+	if missing := podInit(ctx, e); missing.status != "" {
 		return missing
 	}
 	return unless(argumentsOf(loginContainer(e.pod)).method() != "", unused("the pod does not log in"))
 }
 
-func podAgent(e *exam, _ context.Context) finding {
+func podAgent(_ context.Context, e *exam) finding {
 	return unless(agentOf(e.pod) != nil, unused("the pod runs no agent"))
 }
 
-func podStarted(e *exam, _ context.Context) finding {
+func podStarted(_ context.Context, e *exam) finding {
 	if hasEnded(e.pod) {
 		return unused("the pod has ended")
 	}

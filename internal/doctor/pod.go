@@ -28,7 +28,7 @@ func (e *exam) checkInjection(ctx context.Context) finding {
 	if isInjected(e.pod) {
 		return describeInjection(e.pod)
 	}
-	if missing := legate(e, ctx); missing.status != "" {
+	if missing := legate(ctx, e); missing.status != "" {
 		return missing
 	}
 	namespace, err := e.kube.Client.CoreV1().Namespaces().Get(ctx, e.pod.Namespace, metav1.GetOptions{})

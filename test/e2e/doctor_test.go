@@ -87,9 +87,14 @@ func TestDoctor(t *testing.T) {
 	consul.awaitAgent(t, clients.mainNode())
 
 	t.Run("HealthyIsAllTicksWithNoFlags", func(t *testing.T) {
-		output, exitCode := d.run(t)
+		var output string
+		// What earlier tests left may still be on its way out.
+		await(t, "doctor to pass", func(context.Context) error {
+			var exitCode int
+			output, exitCode = d.run(t)
+			return expect(exitCode == 0, "exit code %d:\n%s", exitCode, output)
+		})
 		t.Log(output)
-		assert.Zero(t, exitCode)
 		assert.Contains(t, output, " ok, 0 failed, 0 not checked, 0 not used.")
 		assert.Contains(t, output, "✓ Gossip to each server by UDP (from this pod, doctor-")
 	})
