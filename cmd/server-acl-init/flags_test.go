@@ -13,6 +13,7 @@ import (
 
 func TestWrongFlagsAreNamed(t *testing.T) {
 	for args, want := range map[string]string{
+		"-watch -hand-back":              "neither -watch nor -remove",
 		"-watch -remove":                 "-watch and -remove",
 		"-cluster-uid=1":                 "-remove",
 		"-remove -cluster-uid=":          "needs a UID",
