@@ -71,7 +71,7 @@ func (p *patient) isAllTicks(t *testing.T) {
 	result := harness.Run(t, "legate", "doctor", "--kubeconfig", p.Kube.Kubeconfig)
 	t.Log(result.Output)
 	require.NoError(t, result.Err())
-	assert.Equal(t, 19, strings.Count(result.Stdout, "✓"))
+	assert.Equal(t, 20, strings.Count(result.Stdout, "✓"))
 	assert.Contains(t, result.Stdout, "20 ok, 0 failed, 0 not checked, 0 not used.")
 	assert.Contains(t, result.Stdout, "✓ Gossip to each server by UDP (from this machine, ")
 }
