@@ -68,7 +68,8 @@ func (s *settings) readServers(given map[string]bool) error {
 		options.Servers = strings.Fields(strings.ReplaceAll(addresses, ",", " "))
 	}
 
-	if text := getenv("CONSUL_HTTP_PORT"); text != "" && !given["server-port"] {
+	// For a Service named consul-http, the kubelet sets this to tcp://ADDRESS.
+	if text := getenv("CONSUL_HTTP_PORT"); text != "" && !strings.Contains(text, "://") && !given["server-port"] {
 		var err error
 		if s.ServerPort, err = strconv.Atoi(text); err != nil {
 			return fmt.Errorf("CONSUL_HTTP_PORT is %q: give a port number", text)

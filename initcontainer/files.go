@@ -1,7 +1,6 @@
 package initcontainer
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -52,7 +51,7 @@ func (s *session) files() ([]file, error) {
 	}
 	if s.TokenFile != "" {
 		files = append(files,
-			file{filepath.Join(filepath.Dir(s.TokenFile), contract.CAFileName), cmp.Or(s.connectCA, s.ca)},
+			file{filepath.Join(filepath.Dir(s.TokenFile), contract.CAFileName), s.connectCA + s.ca},
 			file{s.TokenFile, s.token})
 	}
 	return files, nil

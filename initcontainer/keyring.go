@@ -17,16 +17,25 @@ func (s *session) seedKeyring() {
 	if s.DataDir == "" || s.keyring.Primary == "" {
 		return
 	}
-	if err := writeKeyring(filepath.Join(s.DataDir, "serf"), s.keyring.Keys()); err != nil {
+	if err := writeKeyring(s.DataDir, s.keyring.Keys()); err != nil {
 		s.log.Warn("the agent starts with the keyring that it has", "error", err)
 	}
 }
 
-// writeKeyring leaves both writable by all, because the agent runs as another user and keeps them up to date.
-func writeKeyring(dir string, keys []string) error {
-	err := os.Mkdir(dir, dirMode)
-	if err == nil {
-		err = os.Chmod(dir, fs.ModePerm)
+// writeKeyring is as open as the data directory. An emptyDir is open to all,
+// since the agent may run as another user. A directory on the node is not.
+func writeKeyring(dataDir string, keys []string) error {
+	info, err := os.Stat(dataDir)
+	if err != nil {
+		return err
+	}
+	mode := fs.FileMode(0o700)
+	if info.Mode()&0o002 != 0 {
+		mode = fs.ModePerm
+	}
+	dir := filepath.Join(dataDir, "serf")
+	if err = os.Mkdir(dir, mode); err == nil {
+		err = os.Chmod(dir, mode)
 	}
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
@@ -35,5 +44,5 @@ func writeKeyring(dir string, keys []string) error {
 	if err != nil {
 		return err
 	}
-	return renameio.WriteFile(filepath.Join(dir, "local.keyring"), content, 0, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o666))
+	return renameio.WriteFile(filepath.Join(dir, "local.keyring"), content, 0, renameio.WithTempDir(dir), renameio.WithStaticPermissions(mode&0o666))
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -69,14 +70,13 @@ func runAgainst(t *testing.T, faults map[string][]string, args ...string) outcom
 		"/v1/status/leader": {`200 "leader"`}, "/v1/catalog/datacenters": {`200 ["near", "far"]`},
 		loginPath: {wholeGrant}, logoutPath: {"200 true"}, selfPath: {"200 {}"}, keyPath: {keyReply},
 	}}
-	for path, replies := range faults {
-		fake.script[path] = replies
-	}
+	maps.Copy(fake.script, faults)
 	server := httptest.NewServer(fake)
 	defer server.Close()
 
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "bearer"), []byte("bearer-secret\r\n"), 0o600))
+	t.Setenv("CONSUL_HTTP_PORT", "tcp://127.0.0.1:80")
 	t.Setenv(contract.EnvPodNamespace, "shop")
 	t.Setenv(contract.EnvPodName, "web-0")
 	t.Setenv(contract.EnvHostIP, "127.0.0.9")
@@ -111,6 +111,17 @@ func TestDNSTokenIsAwaitedAndPutUnderItsKey(t *testing.T) {
 			"/v1/kv/legate/east/dns-token": {"403 Permission denied: lacks key:read", "404 ", `200 [{"Value": "cmVhZHM="}]`},
 		}, "-dns-token-key="+key)
 		assert.Contains(t, got.read("acl-config.json"), fmt.Sprintf(`%q: "reads"`, key))
+	}
+}
+
+func TestKeyringIsNoMoreOpenThanItsDirectory(t *testing.T) {
+	for dirMode, want := range map[os.FileMode]os.FileMode{0o777: 0o666, 0o755: 0o600} {
+		dir := t.TempDir()
+		require.NoError(t, os.Chmod(dir, dirMode))
+		runAgainst(t, nil, "-data-dir="+dir)
+		info, err := os.Stat(filepath.Join(dir, "serf", "local.keyring"))
+		require.NoError(t, err)
+		assert.Equal(t, want, info.Mode())
 	}
 }
 

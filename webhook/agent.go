@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -93,11 +94,14 @@ func recognise(c *container, named bool) *agent {
 func isConsulImage(image string) bool {
 	image, _, _ = strings.Cut(image, "@")
 	name, _, _ := strings.Cut(image[strings.LastIndexByte(image, '/')+1:], ":")
-	return name == "consul" || name == "consul-enterprise"
+	// Bitnami's has the name, but an entrypoint and a default command of its own.
+	return name == "consul" && !strings.Contains(image, "bitnami") || name == "consul-enterprise"
 }
 
 // mentionOnly lists programs that take "consul agent" as text.
 var mentionOnly = []string{"echo", "printf", "logger", "grep", "pgrep", "pkill", "pidof", "man"}
+
+var wrappers = []string{"exec", "env", "tini", "dumb-init", "su-exec", "gosu", "nice", "nohup", "docker-entrypoint.sh"}
 
 // agentFlags finds "consul agent" in a command, behind any wrapper such as tini or env.
 func agentFlags(words []string, trustEntrypoint bool) ([]string, bool) {
@@ -107,7 +111,10 @@ func agentFlags(words []string, trustEntrypoint bool) ([]string, bool) {
 		}
 		program := path.Base(words[i-1])
 		if program == "consul" || trustEntrypoint && (program == "docker-entrypoint.sh" || strings.HasPrefix(program, "$(")) {
-			return words[i+1:], !slices.Contains(mentionOnly, path.Base(words[0]))
+			// Behind another word and with no flag, it is more likely a message, as in: log Waiting for consul agent.
+			first, flags := path.Base(words[0]), words[i+1:]
+			hasFlag := len(flags) > 0 && (strings.HasPrefix(flags[0], "-") || strings.HasPrefix(flags[0], "$("))
+			return flags, !slices.Contains(mentionOnly, first) && (i == 1 || hasFlag || slices.Contains(wrappers, first))
 		}
 	}
 	return nil, false
@@ -138,8 +145,10 @@ func (a *agent) value(flag string) (string, bool) {
 	return values[len(values)-1], true
 }
 
+var serverInHCL = regexp.MustCompile(`(^|[\s,{"])server"?\s*[=:]\s*true\b`)
+
 func (a *agent) isServer() bool {
-	return slices.ContainsFunc([]string{"server", "dev"}, func(flag string) bool {
+	return slices.ContainsFunc(a.values("hcl"), serverInHCL.MatchString) || slices.ContainsFunc([]string{"server", "dev", "bootstrap", "bootstrap-expect"}, func(flag string) bool {
 		value, set := a.value(flag)
 		return set && !strings.EqualFold(value, "false")
 	})

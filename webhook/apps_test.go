@@ -106,6 +106,14 @@ func TestAnnotatedResourcesKeepAPodGuaranteed(t *testing.T) {
 	assert.Equal(t, got.Limits, got.Requests)
 }
 
+func TestPodsOwnAmountsCoverOurContainers(t *testing.T) {
+	for _, labels := range []string{"{}", "{legate.consul/inject: sidecar}"} {
+		for _, c := range inject(t, "", "metadata: {labels: "+labels+"}\nspec: {resources: {limits: {cpu: 50m}}, containers: [{name: app}]}").Spec.InitContainers {
+			assert.Zero(t, c.Resources)
+		}
+	}
+}
+
 func TestOperatorsTextIsNotExpandedByTheKubelet(t *testing.T) {
 	p := inject(t, "client: {nodeMeta: {owner: $(POD_NAME)}}", agentPod)
 	assert.JSONEq(t, `{"node_meta": {"owner": "$$(POD_NAME)"}}`, p.settings().AgentConfig[0])

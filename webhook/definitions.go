@@ -30,6 +30,8 @@ var (
 		"data_dir", "datacenter", "disable_remote_exec", "enable_local_script_checks", "enable_script_checks", "encrypt", "key_file",
 		"node_id", "node_name", "ports", "primary_", "retry_join", "serf_", "server", "start_join", "tls", "verify_",
 	}
+	// listenerKeys decide who can reach an agent's API.
+	listenerKeys = []string{"addresses", "client_addr"}
 	// definitionKeys are those for which an agent uses its default token.
 	definitionKeys = []string{"service", "services", "check", "checks", "watches"}
 )
@@ -63,8 +65,8 @@ func (m *mutation) addDefinitions() *refusal {
 
 	defines := slices.ContainsFunc(definitionKeys, func(key string) bool { return sections[key] != nil })
 	m.settings.DefaultToken = m.login && (defines || m.tuning.configMap != "")
-	if m.settings.DefaultToken && m.agent != nil && (m.agent.servesBeyondPod() || m.mode == hostNetworkMode) {
-		return refuse(conflict, "%s serves its API beyond the pod, and definitions from %s or %s would lend the pod's token to every caller: "+
+	if m.settings.DefaultToken && m.agent != nil && (m.agent.servesBeyondPod() || m.operatorSetsListeners || m.mode == hostNetworkMode) {
+		return refuse(conflict, "%s serves its API beyond the pod, by its command or by client.extraConfig, and definitions from %s or %s would lend the pod's token to every caller: "+
 			"keep it on the pod's own localhost, or use the annotation %s", m.agent.field(), configMapAnnotation, extraConfigAnnotation, servicePortAnnotation)
 	}
 	return nil
@@ -73,7 +75,10 @@ func (m *mutation) addDefinitions() *refusal {
 func (a *agent) servesBeyondPod() bool {
 	address, set := a.value("client")
 	ip, err := netip.ParseAddr(address)
-	return set && (err != nil || !ip.IsLoopback()) || a.variable("CONSUL_CLIENT_INTERFACE") != nil
+	return set && (err != nil || !ip.IsLoopback()) || a.variable("CONSUL_CLIENT_INTERFACE") != nil ||
+		slices.ContainsFunc(a.values("hcl"), func(hcl string) bool {
+			return slices.ContainsFunc(listenerKeys, func(key string) bool { return strings.Contains(hcl, key) })
+		})
 }
 
 func (m *mutation) checkExtraConfig() (map[string]json.RawMessage, *refusal) {

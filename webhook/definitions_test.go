@@ -38,16 +38,27 @@ func TestConfigMapIsLoadedBeforeTheOperatorsPolicy(t *testing.T) {
 	assert.True(t, own.settings().DefaultToken)
 }
 
+func TestOperatorsListenersNeverOpenAPodsToken(t *testing.T) {
+	const values = "client: {extraConfig: {addresses: {http: 0.0.0.0}, client_addr: 0.0.0.0}}"
+	assert.NotContains(t, inject(t, values, sidecarPod).Spec.InitContainers[0].String(), "0.0.0.0")
+	own := decide(t, newInjector(t, values), podJSON(t, annotated("legate.consul/config-map: d", agentPod)), false)
+	require.NotNil(t, own.refusal)
+	assert.Contains(t, own.refusal.message, "client.extraConfig")
+}
+
 func TestWhatWouldStopTheAgentIsRefusedByName(t *testing.T) {
 	const script = `legate.consul/extra-config: '{"services": [{"name": "a", "check": {"args": ["true"]}}]}'`
 	in := newInjector(t, "")
 	for podYAML, says := range map[string]string{
-		sidecarWith(`legate.consul/extra-config: '{"telemetri": {}}'`):         `"telemetri", which would stop the agent. Did you mean telemetry?`,
-		sidecarWith(`legate.consul/extra-config: '{"ui": true,}'`):             "not valid JSON at byte",
-		sidecarWith(`legate.consul/extra-config: 'null'`):                      "must be a JSON object",
-		sidecarWith(`legate.consul/extra-config: '{"Retry_Join": ["x"]}'`):     "retry_join, which only the operator sets",
-		sidecarWith(`legate.consul/extra-config: '{"encrypt": "hunter2"}'`):    "secret under encrypt",
-		sidecarWith(`legate.consul/extra-config: '{"watches":[{"args":[]}]}'`): "script under watches",
+		sidecarWith(`legate.consul/extra-config: '{"telemetri": {}}'`):                                                     `"telemetri", which would stop the agent. Did you mean telemetry?`,
+		sidecarWith(`legate.consul/extra-config: '{"ui": true,}'`):                                                         "not valid JSON at byte",
+		sidecarWith(`legate.consul/extra-config: 'null'`):                                                                  "must be a JSON object",
+		sidecarWith(`legate.consul/extra-config: '{"Retry_Join": ["x"]}'`):                                                 "retry_join, which only the operator sets",
+		sidecarWith(`legate.consul/extra-config: '{"encrypt": "hunter2"}'`):                                                "secret under encrypt",
+		sidecarWith(`legate.consul/extra-config: '{"watches":[{"args":[]}]}'`):                                             "script under watches",
+		sidecarWith(`legate.consul/extra-config: '{"services": [{"meta": {"a": "b"}, "Token": "hunter2"}]}'`):              "secret under services",
+		sidecarWith(`legate.consul/extra-config: '{"telemetry": {"circonus_api_token": "hunter2"}}'`):                      "secret under telemetry",
+		annotated("legate.consul/config-map: d", withContainer(`command: [consul, agent, -hcl, 'client_addr="0.0.0.0"']`)): "lend the pod's token",
 		sidecarWith(script):                                                                                  "definitions.allowScripts",
 		sidecarWith("legate.consul/service-port: grpc"):                                                      "the name of one of this pod's",
 		sidecarWith("legate.consul/service-check: /healthz"):                                                 "needs legate.consul/service-port",
@@ -62,5 +73,6 @@ func TestWhatWouldStopTheAgentIsRefusedByName(t *testing.T) {
 		assert.NotContains(t, got.refusal.message, "hunter2")
 	}
 	assert.True(t, inject(t, "definitions: {allowScripts: true}", sidecarWith(script)).settings().DefaultToken)
+	inject(t, "", sidecarWith(`legate.consul/extra-config: '{"node_meta": {"token": "a word"}, "service": {"tags": ["token"], "meta": {"token": "x"}}}'`))
 	inject(t, "definitions: {newerKeys: [future]}", sidecarWith(`legate.consul/extra-config: '{"future": 1}'`))
 }

@@ -46,8 +46,19 @@ func (m *mutation) exposeGossip() *refusal {
 		}
 	case hostPortMode:
 	}
+	m.checkOwnAdvertise()
 	m.deliverGossipKey()
 	return m.declarePorts(number)
+}
+
+// checkOwnAdvertise speaks up because the agent's flag wins over our config.
+func (m *mutation) checkOwnAdvertise() {
+	if m.agent == nil || m.mode != hostPortMode {
+		return
+	}
+	if address, set := m.agent.value("advertise"); set && m.inInitContainer(address) == reference(contract.EnvPodIP) {
+		m.warn("%s advertises the pod's address, so its host ports have no effect: remove -advertise", m.agent.field())
+	}
 }
 
 func (m *mutation) chooseMode() *refusal {

@@ -58,6 +58,15 @@ func TestHostNetworkKeepsADeliberateDNSPolicy(t *testing.T) {
 	assert.Equal(t, "$(HOST_IP)", p.settings().Advertise)
 }
 
+func TestAgentThatAdvertisesItsPodIsWarned(t *testing.T) {
+	p := inject(t, hostPorts, withContainer("command: [consul, agent, -advertise=$(IP)], env: [{name: IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}]"))
+	assert.Contains(t, strings.Join(p.verdict.warnings, ""), "remove -advertise")
+}
+
+func TestOwnAgentIsNotTakenForASidecarByAVolumesName(t *testing.T) {
+	inject(t, "", annotated("legate.consul/login: 'false'", "spec: {volumes: [{name: consul-agent-data}], containers: [{name: c, command: [consul, agent]}]}"))
+}
+
 func TestEveryJoinAddressHasAPort(t *testing.T) {
 	assert.Equal(t, contract.List{"a.test:9301", "b.test:8301", "[fd00::1]:8301"},
 		inject(t, "client: {join: ['a.test:9301', b.test, 'fd00::1']}", agentPod).settings().Join)

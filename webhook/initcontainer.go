@@ -41,7 +41,7 @@ func findInitContainer(spec *podSpec) (*container, *refusal) {
 
 // initContainer returns the ready-made one for most pods, which differ in nothing that it holds.
 func (m *mutation) initContainer() fragment {
-	if !m.hasAgent() && !m.tuning.noLogin && m.tuning.initResources == nil && !m.runsAsRoot() {
+	if !m.hasAgent() && !m.tuning.noLogin && m.tuning.initResources == nil && !m.runsAsRoot() && !m.spec.Resources.areSet() {
 		return m.workloadInit
 	}
 	return m.buildInitContainer()
@@ -54,7 +54,7 @@ func (m *mutation) bareInitContainer() corev1.Container {
 		Image:           m.values.Init.Image,
 		ImagePullPolicy: corev1.PullPolicy(m.values.Global.ImagePullPolicy),
 		Command:         []string{"/" + contract.InitContainer},
-		Resources:       resources(m.values.Init.Resources, m.tuning.initResources),
+		Resources:       m.resources(m.values.Init.Resources, m.tuning.initResources),
 		SecurityContext: restricted(nil),
 
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
@@ -124,7 +124,11 @@ func restricted(user *int64) *corev1.SecurityContext {
 
 // resources lays a pod's annotations over the defaults. Each sets a request and
 // its limit together, so that a Guaranteed pod stays so.
-func resources(defaults config.Resources, annotated corev1.ResourceList) corev1.ResourceRequirements {
+func (m *mutation) resources(defaults config.Resources, annotated corev1.ResourceList) corev1.ResourceRequirements {
+	// The pod's own amounts cover ours, which might exceed them.
+	if m.spec.Resources.areSet() {
+		defaults = config.Resources{}
+	}
 	merged := corev1.ResourceRequirements{Requests: corev1.ResourceList{}, Limits: corev1.ResourceList{}}
 	maps.Copy(merged.Requests, defaults.Requests)
 	maps.Copy(merged.Limits, defaults.Limits)

@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"errors"
+	"fmt"
 	"hash/fnv"
 
 	"github.com/legate-k8s/legate/internal/config"
@@ -15,6 +16,9 @@ type Injector struct {
 
 	// The init container's settings for each kind of pod, before the pod's own part.
 	workloadSettings, agentSettings, sidecarSettings contract.Init
+
+	// operatorSetsListeners means that client.extraConfig may open an agent's API.
+	operatorSetsListeners bool
 
 	workloadEndpoint endpoint
 	workloadInit     fragment
@@ -77,14 +81,24 @@ func (in *Injector) prepareSettings() error {
 	common.AutoEncrypt = global.TLS.EnableAutoEncrypt
 	common.SkipRPCVerify = !global.TLS.Verify
 	in.agentSettings, in.sidecarSettings = common, common
-	in.agentSettings.AgentConfig = sharedAgentConfig(in.values, false)
-	in.sidecarSettings.AgentConfig = sharedAgentConfig(in.values, true)
+	in.agentSettings.AgentConfig = sharedAgentConfig(in.values, string(in.values.Client.ExtraConfig), false)
+
+	// A sidecar stays on localhost, whatever was meant for the node agents.
+	extra, err := in.values.Client.ExtraConfig.Sections(in.values.Definitions)
+	if err != nil {
+		return fmt.Errorf("client.extraConfig %w", err)
+	}
+	for _, key := range listenerKeys {
+		in.operatorSetsListeners = in.operatorSetsListeners || extra[key] != nil
+		delete(extra, key)
+	}
+	in.sidecarSettings.AgentConfig = sharedAgentConfig(in.values, string(encode(extra)), true)
 	return nil
 }
 
 // sharedAgentConfig holds the values that apply to every agent. Defaults are
 // left out, so that they do not override the agent's own files.
-func sharedAgentConfig(values *config.Values, sidecar bool) contract.List {
+func sharedAgentConfig(values *config.Values, extra string, sidecar bool) contract.List {
 	type telemetry struct {
 		Retention string `json:"prometheus_retention_time"`
 	}
@@ -102,7 +116,7 @@ func sharedAgentConfig(values *config.Values, sidecar bool) contract.List {
 		shared.Telemetry = &telemetry{metrics.AgentMetricsRetentionTime.String()}
 	}
 	var configs contract.List
-	for _, text := range []string{string(encode(shared)), string(values.Client.ExtraConfig)} {
+	for _, text := range []string{string(encode(shared)), extra} {
 		if text != "" && text != "{}" {
 			configs = append(configs, literal(text))
 		}

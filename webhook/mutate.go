@@ -3,6 +3,7 @@ package webhook
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/legate-k8s/legate/internal/contract"
@@ -173,7 +174,9 @@ func (m *mutation) complete(ours *container) *refusal {
 	m.lacksClientCert = m.spec.volumeIndex(contract.ClientCertVolume) < 0
 	m.login = !m.lacksLoginDir && m.spec.volumeIndex(contract.BearerVolume) >= 0
 	if ours.mountIndex(contract.ConfigDir) >= 0 {
-		m.sidecar = m.spec.volumeIndex(contract.DataVolume) >= 0
+		m.sidecar = slices.ContainsFunc(m.spec.InitContainers, func(c *container) bool {
+			return c.Name == contract.SidecarContainer && slices.Contains(c.Args, localhostFlag)
+		})
 		if !m.sidecar {
 			m.agent = &agent{}
 		}

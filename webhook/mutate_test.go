@@ -64,6 +64,8 @@ func TestSomePodsAreLeftAlone(t *testing.T) {
 		"spec: {os: {name: windows}, containers: [{name: app}]}":                                                windowsPod,
 		"spec: {nodeSelector: {kubernetes.io/os: windows}, containers: [{name: app}]}":                          windowsPod,
 		withContainer("command: [consul, agent, -server, -bootstrap]"):                                          consulServer,
+		withContainer("image: consul, args: [agent, -bootstrap-expect=3]"):                                      consulServer,
+		withContainer("image: consul, args: [agent, -hcl, 'server = true']"):                                    consulServer,
 		withContainer("image: consul, args: [agent, -dev]"):                                                     consulServer,
 	} {
 		got := inject(t, "", podYAML).verdict

@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 )
 
@@ -64,8 +65,8 @@ func (p *patch) prepend(pointer string, exists bool, items ...fragment) {
 		p.extend(pointer, false, items...)
 		return
 	}
-	for i := len(items) - 1; i >= 0; i-- {
-		p.addAt(pointer, "/0", items[i])
+	for _, item := range slices.Backward(items) {
+		p.addAt(pointer, "/0", item)
 	}
 }
 

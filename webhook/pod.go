@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/go-json-experiment/json"
@@ -38,9 +39,18 @@ type podSpec struct {
 	HostNetwork        *bool           `json:"hostNetwork"`
 	DNSPolicy          string          `json:"dnsPolicy"`
 	SecurityContext    securityContext `json:"securityContext"`
+	Resources          podResources    `json:"resources"`
 	OS                 named           `json:"os"`
 	NodeSelector       nodeSelector    `json:"nodeSelector"`
 }
+
+// podResources is the amounts for the pod as a whole.
+type podResources struct {
+	Requests map[string]unread `json:"requests"`
+	Limits   map[string]unread `json:"limits"`
+}
+
+func (r podResources) areSet() bool { return len(r.Requests)+len(r.Limits) > 0 }
 
 type named struct {
 	Name string `json:"name"`
@@ -143,7 +153,7 @@ func (c *container) keepsRunning() bool { return c.list == regularList || c.Rest
 
 // variable returns the last definition of name, which is the one that counts.
 func (c *container) variable(name string) *envVar {
-	for i := len(c.Env) - 1; i >= 0; i-- {
+	for i := range slices.Backward(c.Env) {
 		if c.Env[i].Name == name {
 			return &c.Env[i]
 		}

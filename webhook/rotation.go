@@ -45,5 +45,6 @@ func (m *mutation) dataVolume() string {
 			return mount.Name
 		}
 	}
+	m.warn("%s has no volume at its data directory, so it can lose its gossip in a rotation of the key: mount an emptyDir there", m.agent.field())
 	return ""
 }

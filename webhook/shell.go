@@ -46,7 +46,7 @@ func shellScript(words []string) (script string, parameters []string, ok bool) {
 // "consul agent" is not taken for one.
 func agentInScript(script string, parameters []string, trustEntrypoint bool) *agent {
 	var file *syntax.File
-	if len(script) <= maxScript && strings.Contains(script, "agent") {
+	if len(script) <= maxScript && (strings.Contains(script, "agent") || slices.Contains(parameters, "agent")) {
 		// The kubelet turns $$ into $ before the shell sees it.
 		if parsed, err := syntax.NewParser().Parse(strings.NewReader(strings.ReplaceAll(script, "$$", "$")), ""); err == nil {
 			file = parsed

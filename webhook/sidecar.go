@@ -14,6 +14,8 @@ const (
 	consulUser = 100
 	// maxPortDraws bounds the search for a host port that the app does not use itself.
 	maxPortDraws = 8
+
+	localhostFlag = "-client=127.0.0.1"
 )
 
 // sidecarListeners are the agent's HTTP and DNS ports on localhost.
@@ -69,7 +71,7 @@ func (m *mutation) usesPort(number int32) bool {
 
 // sidecarContainer is a native sidecar: it starts before the app and stops
 // after it. A client agent leaves gracefully on SIGTERM. The -client flag wins
-// over a client_addr that was meant for the node agents.
+// over a client_addr in the pod's ConfigMap.
 func (m *mutation) sidecarContainer() fragment {
 	sidecar := corev1.Container{
 		Name:            contract.SidecarContainer,
@@ -77,8 +79,8 @@ func (m *mutation) sidecarContainer() fragment {
 		ImagePullPolicy: corev1.PullPolicy(m.values.Global.ImagePullPolicy),
 		RestartPolicy:   new(corev1.ContainerRestartPolicyAlways),
 		Command:         []string{"consul"},
-		Args:            []string{"agent", configDirFlag, "-data-dir=" + contract.DataDir, "-client=127.0.0.1"},
-		Resources:       resources(m.values.Sidecar.Resources, m.tuning.sidecarResources),
+		Args:            []string{"agent", configDirFlag, "-data-dir=" + contract.DataDir, localhostFlag},
+		Resources:       m.resources(m.values.Sidecar.Resources, m.tuning.sidecarResources),
 		SecurityContext: restricted(m.sidecarUser()),
 		VolumeMounts: []corev1.VolumeMount{
 			{Name: m.configVolume, MountPath: contract.ConfigDir, ReadOnly: true},

@@ -9,7 +9,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"maps"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -32,7 +31,7 @@ type Copier struct {
 // Wants reports whether a namespace's pods mount the copy.
 func Wants(namespace metav1.Object) bool {
 	mode := namespace.GetLabels()[contract.InjectLabel]
-	return namespace.GetDeletionTimestamp() == nil && (strings.EqualFold(mode, contract.InjectEnabled) || strings.EqualFold(mode, contract.InjectSidecar))
+	return namespace.GetDeletionTimestamp() == nil && (mode == contract.InjectEnabled || mode == contract.InjectSidecar)
 }
 
 // Sync makes one namespace's copy right, or deletes it if it is not wanted.

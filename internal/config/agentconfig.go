@@ -1,13 +1,16 @@
 package config
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
 	k8syaml "sigs.k8s.io/yaml"
 
@@ -85,11 +88,30 @@ func (c AgentConfig) Sections(policy Definitions) (map[string]json.RawMessage, e
 	return sections, nil
 }
 
+var secretKey = regexp.MustCompile(`^(encrypt|tokens?|authorization|x-consul-token)$|_(token|secret|password)$`)
+
+// holdsSecret looks at the names at every depth, in one pass.
 func holdsSecret(key string, value json.RawMessage) bool {
-	var acl struct {
-		Tokens json.RawMessage `json:"tokens"`
+	decoder := jsontext.NewDecoder(bytes.NewReader(value), jsontext.AllowDuplicateNames(true))
+	// metaDepth is that of the open meta map, whose keys are the user's own words.
+	for name, metaDepth := key, 0; !secretKey.MatchString(name); {
+		token, err := decoder.ReadToken()
+		if err != nil {
+			return false
+		}
+		depth := decoder.StackDepth()
+		kind, read := decoder.StackIndex(depth)
+		switch {
+		case metaDepth > 0 && depth >= metaDepth:
+		case token.Kind() == '{' && strings.HasSuffix(name, "meta"):
+			metaDepth = depth
+		case token.Kind() == '"' && kind == '{' && read%2 == 1:
+			name, metaDepth = strings.ToLower(token.String()), 0
+		default:
+			metaDepth = 0
+		}
 	}
-	return key == "encrypt" || strings.HasSuffix(key, "_token") || key == "acl" && json.Unmarshal(value, &acl) == nil && acl.Tokens != nil
+	return true
 }
 
 func bindAgentConfig(node *yaml.Node, target *AgentConfig, key string) error {

@@ -17,7 +17,7 @@ var connectionFailures = []symptom{
 		Cause: "The server's certificate is not signed by the CA that legate was given",
 		Fix:   "set global.tls.caCert to the CA of the Consul servers.",
 	}},
-	{[]string{"tls: certificate required", "tls: bad certificate", "tls: unknown certificate authority"}, Problem{
+	{[]string{"tls: certificate required", "tls: bad certificate", "tls: expired certificate", "tls: revoked certificate", "tls: unsupported certificate", "tls: unknown certificate authority"}, Problem{
 		Class: NeedsClientCert, Hop: HopConsul,
 		Cause: "The server demands a client certificate that it trusts",
 		Fix:   "set global.tls.clientCert and clientKey to one that the servers' CA signed.",
