@@ -13,7 +13,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/legate-k8s/legate/test/harness"
 )
@@ -117,6 +120,16 @@ func (c *stateCluster) repairsDriftAndSaysSo() {
 }
 
 func (c *stateCluster) letsOneBadObjectHarmNoOther() {
+	// An object that the controller could not decode would keep it from listing any.
+	for source, spec := range map[string]string{
+		"KeyValue/orders-pool-size": `{"flags": 18446744073709551616}`,
+		"PreparedQuery/orders":      `{"service": {"failover": {"nearestN": 4294967296}}}`,
+		"ExternalService/orders-db": `{"port": 4294967296}`,
+	} {
+		err := c.objects.Patch(c.Context(), stateObject(source), client.RawPatch(types.MergePatchType, []byte(`{"spec": `+spec+`}`)))
+		assert.True(c, apierrors.IsInvalid(err), "%s: %v", source, err)
+	}
+
 	c.put("theirs", "theirs")
 	sources := c.create(
 		stateDocument("KeyValue", "good", "key: first"),
