@@ -60,6 +60,10 @@ func (w *Watcher) syncPrimary(ctx context.Context, p *pass, found *survey) error
 	m := p.primary(found)
 	if err := p.checkMethod(found); err != nil {
 		w.report(m, false)
+		// Settings that ask for another type must not let this method run out of credentials.
+		if slices.Contains(found.methods, m) {
+			w.syncEarlier(ctx, p, m)
+		}
 		return err
 	}
 	s, err := p.examine(ctx, m)

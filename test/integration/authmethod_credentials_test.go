@@ -45,6 +45,18 @@ func TestReviewersTokenLastsAfterOneRunAndIsShortLivedUnderWatch(t *testing.T) {
 	harness.Must(r.login(shop, "web"))(t)
 }
 
+func TestReviewersTokenIsStillRenewedWhileAChangeOfTypeIsRefused(t *testing.T) {
+	r := newRegistrar(t)
+	shop := r.optIn(uniqueName("shop"), nil)
+	r.run()
+	first := r.reviewerExpiry()
+
+	r.with(`authMethod: {type: jwt, name: `+r.cluster.KubernetesMethod()+`}`).startWatch("-reviewer-token-refresh", "1s")
+	r.awaitEvent("default", "SyncFailed", r.cluster.KubernetesMethod()+`" is of type kubernetes`)
+	r.until("a new reviewer's token", func() bool { return r.reviewerExpiry() != first })
+	harness.Must(r.login(shop, "web"))(t)
+}
+
 // fillTokenSecret does the token controller's part, since envtest has no kube-controller-manager.
 func (r *registrar) fillTokenSecret(name string, key *rsa.PrivateKey) {
 	r.t.Helper()
