@@ -8,6 +8,8 @@ metadata:
 spec:
   # Pods log in without it, so one is enough.
   replicas: 1
+  # A copy with the old values would undo what the new one grants.
+  strategy: {type: Recreate}
   selector:
     matchLabels:
       {{- include "legate.selector" $id | nindent 6 }}

@@ -18,8 +18,10 @@ metadata:
     {{- include "legate.labels" $id | nindent 4 }}
 rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  {{- if and .Values.global.acls.manageSystemACLs .Values.serverACLInit.reaper.enabled }}
   # To delete the tokens of pods that are gone.
   - {apiGroups: [""], resources: [pods], verbs: [list]}
+  {{- end }}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   # To find this cluster's address, CA and signing keys.
   - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-info, kube-proxy, kube-root-ca.crt], verbs: [get]}
@@ -39,7 +41,9 @@ rules:
   {{- if $beside }}
   {{- /* Outside the cluster nothing is mounted, so it reads the Secrets that the values name. */}}
   {{- $global := .Values.global }}
-  {{- $secrets := list $global.tls.caCert.secretName $global.acls.bootstrapToken.secretName $global.gossipEncryption.secretName .Values.authMethod.caCert.secretName }}
+  {{- $secrets := list $global.tls.caCert.secretName $global.tls.clientCert.secretName $global.tls.clientKey.secretName }}
+  {{- $secrets = concat $secrets (list $global.acls.bootstrapToken.secretName .Values.authMethod.caCert.secretName) }}
+  {{- if eq $global.gossipEncryption.delivery "kv" }}{{ $secrets = append $secrets $global.gossipEncryption.secretName }}{{ end }}
   {{- with append $secrets (and $keepsToken (print $reviewer "-token")) | compact | uniq }}
   - {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson . }}, verbs: [get]}
   {{- end }}
