@@ -76,7 +76,7 @@ global:
   acls:
     # false is for a Consul without ACLs: no auth method and no logins.
     manageSystemACLs: true
-    # The operator's token. Only server-acl-init gets it.
+    # The operator's token, for server-acl-init. The controller gets it only for state or discovery.rejoin.
     bootstrapToken:
       secretName: ""
       secretKey: ""
@@ -329,7 +329,7 @@ expose:
     # By ordinal, like [{loadBalancerIP: 192.0.2.10, annotations: {}}].
     perServer: []
 
-# `legate controller`, which runs only for discovery, declared state or exposed servers.
+# `legate controller`, which runs only for discovery, declared state, exposed servers or a client certificate.
 controllerManager:
   # Empty means webhook.image.
   image: ""
