@@ -117,7 +117,8 @@ func (b *builder) set(p pair) (err error) {
 		"proto": &b.Proto, "domain": &b.Domain,
 	}[p.key]
 	*field = p.value
-	if field == &b.Network {
+	// Left empty, each of these would widen the search.
+	if slices.Contains([]*string{&b.Network, &b.ECSCluster, &b.ECSFamily, &b.ZonePattern, &b.ResourceGroup, &b.ScaleSet}, field) {
 		return filled(p.key, p.value)
 	}
 	return nil
