@@ -41,6 +41,10 @@ func awsConfig(ctx context.Context, q query.Query) (aws.Config, error) {
 	// The SDK's "auto" mode would ask the metadata service where it runs.
 	options := []func(*config.LoadOptions) error{config.WithDefaultsMode(aws.DefaultsModeStandard)}
 	if q.Region == regionOfInstance {
+		// The SDK asks for the region with a client of its own, which the switch below does not reach.
+		if q.Emulated() {
+			return aws.Config{}, errors.New("region=metadata does not go with an endpoint on loopback: give region=NAME")
+		}
 		options = append(options, config.WithEC2IMDSRegion())
 	} else {
 		options = append(options, config.WithRegion(q.Region))

@@ -122,6 +122,11 @@ func TestAMissingRegionIsNamedAndNotLookedUp(t *testing.T) {
 	assert.NotEmpty(t, found(t, "provider=aws tag_key=role tag_value=consul endpoint="+serve(t, describeInstances)))
 }
 
+func TestAnEmulatorNeverLeadsToTheMetadataService(t *testing.T) {
+	assert.Contains(t, failure(t, "provider=aws region=metadata tag_key=a tag_value=b endpoint="+serve(t, describeInstances)), "give region=NAME")
+	assert.Zero(t, strays.Load())
+}
+
 func TestAnInstanceUsesItsRoleAndWhenAskedItsRegion(t *testing.T) {
 	t.Setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", serve(t, func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Aws-Ec2-Metadata-Token-Ttl-Seconds", "60")
