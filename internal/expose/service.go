@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -20,15 +22,16 @@ import (
 
 const (
 	// exposesLabel marks a Service as ours, and holds the StatefulSet's name.
-	exposesLabel = contract.Prefix + "exposes"
-	fieldManager = "legate"
+	exposesLabel  = contract.Prefix + "exposes"
+	fieldManager  = "legate"
+	serviceSuffix = "-external"
 )
 
 func (r *Reconciler) podName(ordinal int) string {
 	return r.Settings.StatefulSet + "-" + strconv.Itoa(ordinal)
 }
 
-func (r *Reconciler) serviceName(ordinal int) string { return r.podName(ordinal) + "-external" }
+func (r *Reconciler) serviceName(ordinal int) string { return r.podName(ordinal) + serviceSuffix }
 
 // ports returns what a server listens on and advertises.
 func (r *Reconciler) ports(ordinal int) contract.Advertisement {
@@ -125,7 +128,7 @@ func (r *Reconciler) keepServices(ctx context.Context, set *appsv1.StatefulSet, 
 	}
 	var faults []error
 	for _, service := range unclaimed {
-		if service.Labels[exposesLabel] != set.Name || service.DeletionTimestamp != nil {
+		if !isMadeFor(set, service) || service.DeletionTimestamp != nil {
 			continue
 		}
 		err := r.Client.CoreV1().Services(set.Namespace).Delete(ctx, service.Name, *metav1.NewPreconditionDeleteOptions(string(service.UID)))
@@ -135,6 +138,15 @@ func (r *Reconciler) keepServices(ctx context.Context, set *appsv1.StatefulSet, 
 		faults = append(faults, client.IgnoreNotFound(err))
 	}
 	return errors.Join(faults...)
+}
+
+// isMadeFor reports whether a Service has been a server's. The label alone does not
+// say so: it may be a copy's, or mark a reserved address for a server yet to come.
+func isMadeFor(set *appsv1.StatefulSet, service *corev1.Service) bool {
+	pod, suffixed := strings.CutSuffix(service.Name, serviceSuffix)
+	_, ofSet := contract.Ordinal(set.Name, pod)
+	return suffixed && ofSet && service.Labels[exposesLabel] == set.Name &&
+		slices.ContainsFunc(service.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == set.UID })
 }
 
 func (r *Reconciler) applyService(ctx context.Context, set *appsv1.StatefulSet, ordinal int, current *corev1.Service) (*corev1.Service, error) {
