@@ -164,15 +164,24 @@ func (e *exam) checkToken(ctx context.Context) finding {
 	return ok("accessor %s reads ACLs", self.AccessorID)
 }
 
+// localService reads a name that can only be a Service of this cluster. Under another
+// domain, such as svc.clusterset.local, a Service of that name here may be anyone's.
+func localService(host string) (name, namespace string, local bool) {
+	labels := strings.SplitN(strings.TrimSuffix(host, "."), ".", 3)
+	if len(labels) < 3 || labels[2] != "svc" && labels[2] != "svc.cluster.local" {
+		return "", "", false
+	}
+	return labels[0], labels[1], true
+}
+
 // behindService replaces a Service's name, which resolves only in the cluster
 // and to one server at a time, by its endpoints. It keeps any other address.
 func (e *exam) behindService(ctx context.Context, address string) ([]string, error) {
 	host, port, _ := consul.SplitAddress(address)
-	labels := strings.Split(host, ".")
-	if len(labels) < 3 || labels[2] != "svc" {
+	name, namespace, local := localService(host)
+	if !local {
 		return []string{address}, nil
 	}
-	name, namespace := labels[0], labels[1]
 	service, err := e.kube.Client.CoreV1().Services(namespace).Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("%s: %w", host, err)

@@ -64,6 +64,12 @@ func (e *exam) checkInstallation(ctx context.Context) finding {
 	if err != nil {
 		return badCredential.because("%v", err)
 	}
+	// The user's own credentials go only to servers that the user or an administrator has named.
+	if e.unconfirmed && strings.TrimSpace(os.Getenv(api.HTTPAddrEnvName)) == "" && (options.Token != "" || options.BasicAuth != nil) {
+		options.Token, options.BasicAuth = "", nil
+		found = worst(found, unchecked("%s was found by its labels alone, so the credentials in CONSUL_HTTP_* are not sent to the servers that it names: "+
+			"confirm it with --namespace %s, or set CONSUL_HTTP_ADDR", e.description, e.namespace))
+	}
 	options.Timeout = e.Timeout
 	e.connection = &options
 

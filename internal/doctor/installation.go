@@ -22,6 +22,8 @@ type installation struct {
 	release   string
 	consulK8s *consulK8s
 	values    *config.Values
+	// unconfirmed is set if only labels, which anyone with a namespace can set, led here.
+	unconfirmed bool
 }
 
 const (
@@ -64,10 +66,15 @@ func (e *exam) findInstallation(ctx context.Context) (*installation, error) {
 		return nil, fmt.Errorf("found installations in the namespaces %s: choose one with --namespace", strings.Join(namespaces, ", "))
 	case len(releases) > 1:
 		return nil, errors.New("found several releases of legate in one namespace: give the values of one with --config")
-	case len(releases) == 1:
-		return readRelease(&releases[0])
 	}
-	return e.readConsulK8s(ctx, workloads), nil
+	var found *installation
+	if len(releases) == 0 {
+		found = e.readConsulK8s(ctx, workloads)
+	} else if found, err = readRelease(&releases[0]); err != nil {
+		return nil, err
+	}
+	found.unconfirmed = e.Namespace == ""
+	return found, nil
 }
 
 // isRegistered reports whether a cluster-wide object, which takes an administrator, vouches for a release.

@@ -51,7 +51,9 @@ func (e *exam) checkMethod(ctx context.Context) finding {
 		method, _, err := e.client.ACL().AuthMethodRead(name, reading(ctx))
 		switch {
 		case err != nil:
-			return unchecked("reading %s: %v", name, err)
+			// The rules were not compared either.
+			e.method.driftErr = fmt.Errorf("reading %s: %w", name, err)
+			return unchecked("%v", e.method.driftErr)
 		case method == nil && i == 0:
 			return diagnosed(name, api.StatusError{Code: 403, Body: "not found: auth method"})
 		case method == nil:
