@@ -37,6 +37,10 @@ func (s *session) readNode(ctx context.Context, name string) (*node, error) {
 	if list == nil || list.Node == nil {
 		return n, nil
 	}
+	// For a name that no node has, such as db, Consul answers with the node whose ID starts so.
+	if !strings.EqualFold(list.Node.Node, name) {
+		return new(node), nil
+	}
 	n.Node, n.services = list.Node, list.Services
 	if n.checks, meta, err = s.Client.Health().Node(name, reading(ctx, "")); err != nil {
 		return nil, failed("reading the checks of the node "+name, err)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/uuid"
 	"github.com/hashicorp/consul/api"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -45,6 +46,18 @@ func TestStateLeavesANodeOfSomeoneElseAsItIs(t *testing.T) {
 	d.pruneAll()
 	assert.Empty(t, d.instances("NAME"))
 	assert.Equal(t, before, d.node("NAME"))
+}
+
+func TestStateDoesNotTakeANodesNameForTheStartOfAnID(t *testing.T) {
+	t.Parallel()
+	d := newDeclarer(t, sharedConsul(t))
+	id := uuid.NewString()
+	name := id[:8]
+	harness.Must(d.api.Catalog().Register(&api.CatalogRegistration{ID: id, Node: d.owner, Address: "127.0.0.9"}, nil))(t)
+
+	d.declare(stateDocument("ExternalService", "NAME", "address: 127.0.0.1, node: '"+name+"'")).apply()
+	require.Len(t, d.instances("NAME"), 1)
+	assert.Equal(t, name, d.instances("NAME")[0].Node.Node)
 }
 
 func TestStateKeepsItsNodeWhileSomeoneElseUsesIt(t *testing.T) {
