@@ -135,6 +135,9 @@ func (s *session) readToken(ctx context.Context, accessor string) (resource, err
 	if t.AuthMethod != "" {
 		return nil, fmt.Errorf("the token %s came from a login to %s, and cannot be declared", accessor, t.AuthMethod)
 	}
+	if isLegates(t.Description) {
+		return nil, fmt.Errorf("the token %s is server-acl-init's own, and cannot be declared", accessor)
+	}
 	return &token{
 		accessor: t.AccessorID, description: t.Description, roles: t.Roles, local: t.Local, expires: t.ExpirationTime != nil,
 		grants: grants{t.Policies, t.ServiceIdentities, t.NodeIdentities, t.TemplatedPolicies}, secret: t.SecretID,
@@ -156,6 +159,9 @@ func (s *session) planSecret(ctx context.Context, c *Change) (err error) {
 		if delivered, err = s.Secrets.Delivered(ctx, c.Document); err != nil {
 			return fmt.Errorf("spec.deliverTo: %w", err)
 		}
+	}
+	if err := s.checkSecretsAreFree(ctx, c, delivered); err != nil {
+		return err
 	}
 
 	if have != nil {

@@ -70,6 +70,30 @@ func TestStateMakesOneTokenAndNeverPrintsItsSecret(t *testing.T) {
 	assert.Contains(t, d.exits(1, "apply"), "holds something other than a token")
 }
 
+func TestStateLeavesTheSecretOfAnotherTokenAlone(t *testing.T) {
+	t.Parallel()
+	d := newDeclarer(t, sharedConsul(t))
+	other, _, err := d.api.ACL().TokenCreate(&api.ACLToken{}, nil)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(d.beside("theirs"), []byte(other.SecretID), 0o600))
+	d.declare(stateDocument("ACLToken", "job", "deliverTo: {file: out}")).apply()
+	ours, _ := d.delivered("out")
+
+	for _, spec := range []string{"secretFrom: {file: theirs}", "deliverTo: {file: theirs}"} {
+		output := d.declare(stateDocument("ACLToken", "job", spec)).exits(1, "apply")
+		assert.Contains(t, output, "the secret of the token "+other.AccessorID)
+		assert.NotContains(t, output, other.SecretID)
+		for file, accessor := range map[string]string{"out": ours.AccessorID, "theirs": other.AccessorID} {
+			alive, _ := d.delivered(file)
+			assert.Equal(t, accessor, alive.AccessorID)
+		}
+	}
+
+	d.declare(stateDocument("ACLToken", "renamed", "deliverTo: {file: out}")).apply("--prune")
+	renamed, _ := d.delivered("out")
+	assert.NotEqual(t, ours.AccessorID, renamed.AccessorID)
+}
+
 func TestStateHidesSensitiveValuesAndHeaders(t *testing.T) {
 	t.Parallel()
 	documents := func(secret string) []string {
@@ -120,12 +144,15 @@ func TestStateCannotDeclareLegatesOwnObjects(t *testing.T) {
 	kube, consul := sharedKube(t), sharedConsul(t)
 	d := newDeclarer(t, consul)
 	require.NoError(t, kube.CreateNamespace(t.Context(), d.owner, map[string]string{"legate.consul/inject": "enabled"}, nil))
-	values := harness.Must(consul.Values(d.owner, "authMethod: {nodeAgents: [{namespace: default, name: agent}]}"))(t)
+	values := harness.Must(consul.Values(d.owner, "authMethod: {nodeAgents: [{namespace: default, name: agent}]}\nclient: {enabled: true}\ndns: {enabled: true}"))(t)
 	require.NoError(t, harness.Run(t, "server-acl-init", "-config", values, "-kubeconfig", kube.Kubeconfig, "-k8s-namespace", d.owner).Err())
 
 	self, _, err := d.api.ACL().TokenReadSelf(nil)
 	require.NoError(t, err)
+	dns, _, err := d.api.ACL().TokenReadSelf(&api.QueryOptions{Token: string(d.key("legate/NAME/dns-token").Value)})
+	require.NoError(t, err)
 	documents := []string{
+		stateDocument("ACLToken", "dns", "accessorID: "+dns.AccessorID),
 		stateDocument("KeyValue", "gossip", "key: legate/NAME/gossip-key"),
 		stateDocument("ACLToken", "own", "accessorID: "+self.AccessorID),
 		stateDocument("ACLToken", "anonymous", "accessorID: 00000000-0000-0000-0000-000000000002"),
@@ -139,9 +166,9 @@ func TestStateCannotDeclareLegatesOwnObjects(t *testing.T) {
 			documents = append(documents, stateDocument("ACLPolicy", name, `hcl: 'acl = "write"'`))
 		}
 	}
-	require.GreaterOrEqual(t, len(documents), 3+5, "server-acl-init made three roles and two policies")
+	require.GreaterOrEqual(t, len(documents), 4+5, "server-acl-init made three roles and two policies")
 	for _, document := range documents {
-		assert.Regexp(t, "legate's own|is reserved|legate is using|Consul's own", d.declare(document).exits(1, "plan", "--adopt", "--force"), document)
+		assert.Regexp(t, "legate's own|server-acl-init's own|is reserved|legate is using|Consul's own", d.declare(document).exits(1, "plan", "--adopt", "--force"), document)
 	}
 }
 
