@@ -94,6 +94,15 @@ func TestAFullReleaseKeepsItsSettingsAndNamesWhatGoes(t *testing.T) {
 	assert.Equal(t, strings.Count(plan.Report, "\nStep "), strings.Count(plan.Report, "\n  Way back"))
 }
 
+func TestLastTwoStepsStartByCheckingThatTheirAgentsAreGone(t *testing.T) {
+	_, plan := planOf(t, full(t))
+	for _, step := range []string{"Step 5.", "Step 6."} {
+		_, text, _ := strings.Cut(plan.Report, step)
+		_, commands, _ := strings.Cut(text, "\n    ")
+		assert.Regexp(t, `^LEFT=.*component=client.* &&\n    \{ test -z "\$LEFT" .* &&\n    \w`, commands, step)
+	}
+}
+
 func TestGossipKeyIsAsSafeAsItWas(t *testing.T) {
 	values, _ := planOf(t, external+"global: {gossipEncryption: {secretName: gossip, secretKey: key}}")
 	assert.Equal(t, config.GossipKeyBySecret, values.Global.GossipEncryption.Delivery, "anyone could read the KV store")
