@@ -24,7 +24,22 @@ func CheckHCL(text string) error {
 // prefixes, to today's HCL with the same meaning.
 func FromLegacy(text string) (string, error) {
 	rules, err := parse(text, true)
-	return Render(rules), err
+	if err != nil {
+		return "", err
+	}
+	// Of two rules for one name, today's Consul takes the stronger, whatever their order.
+	seen := map[string]string{}
+	for _, rule := range rules {
+		name := rule.Resource
+		if rule.Segment != nil {
+			name = fmt.Sprintf("%s %q", strings.TrimSuffix(name, prefixSuffix), *rule.Segment)
+		}
+		if first, twice := seen[name]; twice && !strings.EqualFold(first, rule.Disposition) {
+			return "", fmt.Errorf("%s is given as both %s and %s: keep the one that is meant", name, first, rule.Disposition)
+		}
+		seen[name] = rule.Disposition
+	}
+	return Render(rules), nil
 }
 
 // A leaf is one assignment, with the keys that lead to it: key, "a/", policy.

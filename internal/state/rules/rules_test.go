@@ -29,6 +29,13 @@ operator = "read"
 	assert.ErrorContains(t, err, "put them under hcl")
 }
 
+func TestLegacyRulesThatContradictEachOtherAreRefused(t *testing.T) {
+	_, err := FromLegacy(`key "a" { policy = "write" } key "a" { policy = "read" }`)
+	assert.ErrorContains(t, err, `key "a" is given as both write and read`)
+	_, err = FromLegacy(`key "a" { policy = "write" } key "a" { policy = "write" } node "a" { policy = "read" }`)
+	assert.NoError(t, err)
+}
+
 func TestRulesThatWouldGrantNothingAreRefused(t *testing.T) {
 	for text, says := range map[string]string{
 		"acl = \"read\"\nservise \"a\" { policy = \"read\" }": `in its line 2, "servise" is not a resource, and would grant nothing. Did you mean service?`,
