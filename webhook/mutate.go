@@ -127,7 +127,8 @@ func (m *mutation) run(meta *metadata) (_ reason, refusal *refusal) {
 func (m *mutation) inject() (reason, *refusal) {
 	why := asWorkload
 	m.settings = m.workloadSettings
-	if m.hasAgent() {
+	switch {
+	case m.hasAgent():
 		why, m.settings = asAgent, m.agentSettings
 		prepare := m.loadConfig
 		if m.sidecar {
@@ -139,10 +140,10 @@ func (m *mutation) inject() (reason, *refusal) {
 			}
 		}
 		m.nameNode()
-	} else if m.tuning.definesAnything() {
+	case m.tuning.definesAnything():
 		return why, refuse(badAnnotation, "the annotations %s, %s and %sservice-* are for an agent in the pod, and this pod has none: label it %s=%s",
 			extraConfigAnnotation, configMapAnnotation, contract.Prefix, contract.InjectLabel, contract.InjectSidecar)
-	} else if m.tuning.gossipMode != "" || m.tuning.gossipPort != 0 {
+	case m.tuning.gossipMode != "" || m.tuning.gossipPort != 0:
 		m.warn("the gossip annotations have no effect, because this pod runs no Consul agent: name one in %s", agentContainerAnnotation)
 	}
 	if m.login && strings.Contains(m.serviceAccount(), ".") {

@@ -22,7 +22,7 @@ func Load(path string) (*Values, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the values: %w", err)
 	}
-	values, err := parse(text)
+	values, err := Parse(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -34,7 +34,8 @@ func Load(path string) (*Values, error) {
 	return values, nil
 }
 
-func parse(text string) (*Values, error) {
+// Parse reads and validates values that are not in a file, such as those in the chart's ConfigMap.
+func Parse(text string) (*Values, error) {
 	root, err := onlyDocument(text)
 	if err != nil {
 		return nil, err

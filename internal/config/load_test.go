@@ -144,7 +144,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(string(data))
 	f.Add("global: &a {<<: *a, secretsBackend: *a, imagePullSecrets: [*a]}\ninit: {resources: {limits: {cpu: 1}}}")
 	f.Fuzz(func(t *testing.T, text string) {
-		if values, err := parse(text); err == nil {
+		if values, err := Parse(text); err == nil {
 			_, err := values.JoinAddresses()
 			require.NoError(t, err, "valid values must be usable")
 		}

@@ -52,7 +52,7 @@ const (
 )
 
 // Problem is an error with its meaning: which hop is broken, and what to do.
-type Problem struct {
+type Problem struct { //nolint:errname // It is a table's row as often as an error.
 	Class Class
 	Hop   Hop
 	Cause string

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync/atomic"
 
 	"github.com/hashicorp/consul/api"
@@ -74,7 +75,7 @@ func (s *Servers) Connect(ctx context.Context) (*api.Client, error) {
 		case worst == nil:
 			worst = problem
 		case problem.Heals && !worst.Heals:
-			problem.Others, worst.Others = append(worst.Others, worst), nil
+			problem.Others, worst.Others = slices.Concat(worst.Others, []*Problem{worst}), nil
 			worst = problem
 		default:
 			worst.Others = append(worst.Others, problem)

@@ -10,6 +10,8 @@ import (
 	"github.com/hashicorp/consul/api"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/legate-k8s/legate/internal/consul"
 )
 
 // dnsCheck is walked only with dns.enabled.
@@ -48,7 +50,10 @@ func (e *exam) checkDNSToken(ctx context.Context) finding {
 		return dnsTokenMissing.because("there is nothing at %s", path)
 	}
 	servers, _, err := e.client.Catalog().Service("consul", "", (&api.QueryOptions{Token: string(entry.Value)}).WithContext(ctx))
-	if err != nil || len(servers) == 0 {
+	if err != nil && consul.Diagnose(err).Class != consul.TokenNotFound {
+		return unchecked("trying the DNS token: %v", err)
+	}
+	if len(servers) == 0 {
 		return dnsTokenMissing.because("the token at %s cannot see the service consul", path)
 	}
 	return ok("the DNS token reads the catalog")

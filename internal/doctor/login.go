@@ -42,6 +42,11 @@ type loginResult struct {
 
 func (e *exam) login(ctx context.Context, who identity) loginResult {
 	result := loginResult{identity: who}
+	// Whoever has a namespace can pose as an installation there, and must not be sent another's token.
+	if e.unconfirmed && who.namespace != e.namespace {
+		result.mintErr = fmt.Errorf("%s was found by its labels alone: confirm it with --namespace %s", e.description, e.namespace)
+		return result
+	}
 	spec := authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(contract.BearerLifetimeSeconds))}
 	if who.audience != "" {
 		spec.Audiences = []string{who.audience}

@@ -99,9 +99,9 @@ func TestJSONTextKeepsItsMeaningInYAML(t *testing.T) {
 }
 
 func TestBadManifestIsNamedAndNothingIsWritten(t *testing.T) {
-	bomb := "{a: &a [x,x,x,x,x,x,x,x,x]"
+	bomb := []string{"a: &a [x,x,x,x,x,x,x,x,x]"}
 	for c := 'b'; c < 'n'; c++ {
-		bomb += ", " + string(c) + ": &" + string(c) + " [" + strings.Repeat("*"+string(c-1)+",", 9) + "x]"
+		bomb = append(bomb, string(c)+": &"+string(c)+" ["+strings.Repeat("*"+string(c-1)+",", 9)+"x]")
 	}
 	for input, says := range map[string]string{
 		"kind: [": "standard input: yaml: line",
@@ -113,7 +113,7 @@ func TestBadManifestIsNamedAndNothingIsWritten(t *testing.T) {
 		"{apiVersion: batch/v1, kind: Job, metadata: {name: j}}":              "Job j: spec.template is missing",
 		"{apiVersion: batch/v1, kind: Job, spec: {template: {a: refuse-me}}}": "in spec.template: refused",
 		"{apiVersion: v1, kind: Pod, spec: {}, spec: {}}":                     "spec is given twice",
-		bomb + "}": "excessive aliasing",
+		"{" + strings.Join(bomb, ", ") + "}":                                  "excessive aliasing",
 	} {
 		out, err := run("yaml", pod+"\n---\n"+input)
 		require.ErrorContains(t, err, says)

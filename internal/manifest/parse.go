@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -125,13 +126,5 @@ func expandAliases(d *document) error {
 }
 
 func hasAlias(node *yaml.Node) bool {
-	if node.Kind == yaml.AliasNode || node.Tag == "!!merge" {
-		return true
-	}
-	for _, child := range node.Content {
-		if hasAlias(child) {
-			return true
-		}
-	}
-	return false
+	return node.Kind == yaml.AliasNode || node.Tag == "!!merge" || slices.ContainsFunc(node.Content, hasAlias)
 }

@@ -36,7 +36,7 @@ func legateHandler(b *testing.B) http.Handler {
 	injector := harness.Must(webhook.New(values))(b)
 	return webhook.NewHandler(webhook.HandlerOptions{
 		Injector: func() *webhook.Injector { return injector },
-		Log:      slog.New(slog.NewJSONHandler(io.Discard, nil)),
+		Log:      slog.New(slog.NewJSONHandler(io.Discard, nil)), //nolint:sloglint // DiscardHandler would skip the formatting.
 		Metrics:  prometheus.NewRegistry(),
 	})
 }

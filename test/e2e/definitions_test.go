@@ -130,7 +130,7 @@ func whatStopsThePodIsNamed(t *testing.T) {
 	require.ErrorContains(t, err, "Did you mean telemetry?")
 
 	for says, pod := range map[string]*corev1.Pod{
-		"statsd_adress":     annotatedPod("nested", idle, map[string]string{"extra-config": `{"telemetry": {"statsd_adress": "127.0.0.1:1"}}`}),
+		"statsd_host":       annotatedPod("nested", idle, map[string]string{"extra-config": `{"telemetry": {"statsd_host": "127.0.0.1:1"}}`}),
 		"may register only": annotatedPod("foreign", idle, map[string]string{"service-name": "another"}),
 	} {
 		ns.awaitPod(ns.create(pod).Name, "stopped with a message about "+says, func(pod *corev1.Pod) bool {

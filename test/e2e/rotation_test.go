@@ -73,14 +73,14 @@ func TestRotationsFailNoPod(t *testing.T) {
 // newOperatorToken has exactly the rights that the docs give.
 func newOperatorToken(t *testing.T) *api.ACLToken {
 	t.Helper()
-	var rules string
+	var rules strings.Builder
 	for _, page := range []string{"auth-method.md", "dns.md", "rotation.md"} {
 		text := string(harness.Must(os.ReadFile(filepath.Join(root, "docs", page)))(t))
 		block := regexp.MustCompile("(?s)```hcl\n(.*?)```").FindStringSubmatch(text)
 		require.NotNil(t, block, page)
-		rules += strings.ReplaceAll(block[1], "NAME", string(clusterName))
+		rules.WriteString(strings.ReplaceAll(block[1], "NAME", string(clusterName)))
 	}
-	policy, _, err := consul.ACL().PolicyCreate(&api.ACLPolicy{Name: "operator-" + rand.Text(), Rules: rules}, nil)
+	policy, _, err := consul.ACL().PolicyCreate(&api.ACLPolicy{Name: "operator-" + rand.Text(), Rules: rules.String()}, nil)
 	require.NoError(t, err)
 	token, _, err := consul.ACL().TokenCreate(&api.ACLToken{Policies: []*api.ACLTokenPolicyLink{{ID: policy.ID}}}, nil)
 	require.NoError(t, err)

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -49,7 +50,7 @@ func (d *declarer) declare(documents ...string) *declarer {
 // with returns a copy whose environment has these variables.
 func (d *declarer) with(env ...string) *declarer {
 	other := *d
-	other.env = append(d.env[:len(d.env):len(d.env)], env...)
+	other.env = slices.Concat(d.env, env)
 	return &other
 }
 

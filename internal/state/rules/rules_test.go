@@ -39,17 +39,17 @@ func TestLegacyRulesThatContradictEachOtherAreRefused(t *testing.T) {
 func TestRulesThatWouldGrantNothingAreRefused(t *testing.T) {
 	for text, says := range map[string]string{
 		"acl = \"read\"\nservise \"a\" { policy = \"read\" }": `in its line 2, "servise" is not a resource, and would grant nothing. Did you mean service?`,
-		`{"keys": {"a": {"policy": "read"}}}`:                "Did you mean key?",
-		`namespace "n" { nod "a" { policy = "read" } }`:      "Did you mean node?",
-		`node "" { policy = "read" }`:                        "use node_prefix",
-		`node "a" { polcy = "read" }`:                        "Did you mean policy?",
-		`node "a" { policy = "list" }`:                       "not one of read, write, deny",
-		`node "a" {}`:                                        "needs a name and a policy",
-		`node = "read"`:                                      "needs a name and a policy",
-		`service "a" { intentions = "read" }`:                "not one of",
-		`key "a" { policy = "read" intentions = "read" }`:    "only service",
-		`operator "" { policy = "read" }`:                    "takes no name",
-		`key "a" {`:                                          "not valid HCL",
+		`{"keys": {"a": {"policy": "read"}}}`:                 "Did you mean key?",
+		`namespace "n" { nod "a" { policy = "read" } }`:       "Did you mean node?",
+		`node "" { policy = "read" }`:                         "use node_prefix",
+		`node "a" { polcy = "read" }`:                         "Did you mean policy?",
+		`node "a" { policy = "list" }`:                        "not one of read, write, deny",
+		`node "a" {}`:                                         "needs a name and a policy",
+		`node = "read"`:                                       "needs a name and a policy",
+		`service "a" { intentions = "read" }`:                 "not one of",
+		`key "a" { policy = "read" intentions = "read" }`:     "only service",
+		`operator "" { policy = "read" }`:                     "takes no name",
+		`key "a" {`:                                           "not valid HCL",
 	} {
 		assert.ErrorContains(t, CheckHCL(text), says, text)
 	}
