@@ -8,7 +8,7 @@ import (
 )
 
 func TestStringsGiveWayToAServicesName(t *testing.T) {
-	values, err := parse(`
+	values, err := Parse(`
 global: {datacenter: dc7}
 externalServers: {hosts: ["provider=aws tag_key=a tag_value=b", "a.test:443", "exec=servers"]}
 discovery: {namespace: infra, gossipPort: 9301}`)
@@ -27,7 +27,7 @@ discovery: {namespace: infra, gossipPort: 9301}`)
 }
 
 func TestAJoinStringLeavesTheHostsAlone(t *testing.T) {
-	values, err := parse(`{externalServers: {hosts: [a.test]}, client: {join: ["provider=gce tag_value=consul"]}}`)
+	values, err := Parse(`{externalServers: {hosts: [a.test]}, client: {join: ["provider=gce tag_value=consul"]}}`)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"legate-servers-gossip.legate.svc:8301"}, values.Client.Join)
 	assert.Equal(t, []string{"a.test"}, values.ExternalServers.Hosts)
@@ -35,12 +35,12 @@ func TestAJoinStringLeavesTheHostsAlone(t *testing.T) {
 }
 
 func TestABadStringIsNamedByItsPlaceAndNotQuoted(t *testing.T) {
-	_, err := parse(`client: {join: [a.test, "provider=aws secret_access_key=hunter2 region=x tag_kye=a"]}`)
+	_, err := Parse(`client: {join: [a.test, "provider=aws secret_access_key=hunter2 region=x tag_kye=a"]}`)
 	require.ErrorContains(t, err, "client.join[1]: tag_kye is not a key of provider=aws: the nearest is tag_key")
 	assert.NotContains(t, err.Error(), "hunter2")
 }
 
 func TestAPublicCANeedsTheServersName(t *testing.T) {
-	_, err := parse(`externalServers: {useSystemRoots: true, hosts: ["exec=servers"]}`)
+	_, err := Parse(`externalServers: {useSystemRoots: true, hosts: ["exec=servers"]}`)
 	require.ErrorContains(t, err, "externalServers.tlsServerName is empty")
 }
