@@ -13,6 +13,7 @@ import (
 
 	"cloud.google.com/go/auth"
 	"cloud.google.com/go/auth/credentials"
+	"google.golang.org/api/compute/v1"
 
 	"github.com/legate-k8s/legate/internal/discover/query"
 )
@@ -42,11 +43,11 @@ func lookUpGCE(ctx context.Context, api *computeAPI, zones *regexp.Regexp, q que
 			if !zones.MatchString(path.Base(scope)) {
 				continue
 			}
-			if zone.Warning.Code == "UNREACHABLE" {
+			if zone.Warning != nil && zone.Warning.Code == "UNREACHABLE" {
 				page.Unreachables = append(page.Unreachables, scope)
 			}
 			for _, instance := range zone.Instances {
-				servers = append(servers, instance.addresses(q, path.Base(scope))...)
+				servers = append(servers, gceAddresses(instance, q, path.Base(scope))...)
 			}
 		}
 		for _, scope := range page.Unreachables {
@@ -64,9 +65,9 @@ func lookUpGCE(ctx context.Context, api *computeAPI, zones *regexp.Regexp, q que
 	return servers, err
 }
 
-// addresses returns that of the first interface, or of the first on the query's network.
-func (i gceInstance) addresses(q query.Query, zone string) []query.Server {
-	lacks := func(tag string) bool { return !slices.Contains(i.Tags.Items, tag) }
+// gceAddresses returns that of the first interface, or of the first on the query's network.
+func gceAddresses(i *compute.Instance, q query.Query, zone string) []query.Server {
+	lacks := func(tag string) bool { return i.Tags == nil || !slices.Contains(i.Tags.Items, tag) }
 	// A stopped instance keeps its address.
 	if cmp.Or(i.Status, "RUNNING") != "RUNNING" || !hasTags(i.Labels, q.Tags) || slices.ContainsFunc(q.NetworkTags, lacks) {
 		return nil
@@ -80,20 +81,21 @@ func (i gceInstance) addresses(q query.Query, zone string) []query.Server {
 }
 
 func newComputeAPI(ctx context.Context, q query.Query) (*computeAPI, error) {
-	api := &computeAPI{endpoint: q.Endpoint, project: cmp.Or(q.Project, os.Getenv("GOOGLE_CLOUD_PROJECT"))}
-	var err error
-	if api.credentials, err = gceCredentials(q); err != nil {
+	api := &computeAPI{project: cmp.Or(q.Project, os.Getenv("GOOGLE_CLOUD_PROJECT"))}
+	identity, err := gceCredentials(q)
+	if err != nil {
 		return nil, fmt.Errorf("%w. Give credentials_file, or set GOOGLE_APPLICATION_CREDENTIALS", err)
 	}
-	if api.project == "" && api.credentials != nil {
-		if api.project, err = api.credentials.ProjectID(ctx); err != nil {
+	if api.project == "" && identity != nil {
+		if api.project, err = identity.ProjectID(ctx); err != nil {
 			return nil, fmt.Errorf("asking for the credentials' project: %w. Add project_name=NAME", err)
 		}
 	}
 	if api.project == "" {
 		return nil, errors.New("no GCE project is set: add project_name=NAME")
 	}
-	return api, nil
+	api.service, err = newComputeService(ctx, q.Endpoint, identity)
+	return api, err
 }
 
 // gceCredentials returns nil for an emulator that is given none.

@@ -1,103 +1,75 @@
 package discover
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 
 	"cloud.google.com/go/auth"
+	"cloud.google.com/go/auth/httptransport"
 	"github.com/cenkalti/backoff/v5"
+	"google.golang.org/api/compute/v1"
+	"google.golang.org/api/googleapi"
+	"google.golang.org/api/option"
 )
 
-// computeAPI makes the one call that discovery needs. Google's generated client
-// would bring half a million lines and gRPC for it, and does not retry.
+// computeAPI makes the one call that discovery needs.
 type computeAPI struct {
-	endpoint, project string
-	credentials       *auth.Credentials
+	service *compute.Service
+	project string
 }
 
 const (
-	gceEndpoint = "https://compute.googleapis.com"
 	// gceFields leaves out the disks and the metadata, which may hold secrets.
 	gceFields   = "nextPageToken,unreachables,items/*/warning/code,items/*/instances(name,status,labels,tags/items,networkInterfaces(network,networkIP))"
 	gceAttempts = 4
 )
 
-type gcePage struct {
-	// Items has keys like zones/us-east1-b.
-	Items map[string]struct {
-		Instances []gceInstance
-		Warning   struct{ Code string }
-	}
-	Unreachables  []string
-	NextPageToken string
-}
-
-type gceInstance struct {
-	Name, Status      string
-	Labels            map[string]string
-	Tags              struct{ Items []string }
-	NetworkInterfaces []struct{ Network, NetworkIP string }
-}
-
-// instances returns one page of instances.aggregatedList.
-func (c *computeAPI) instances(ctx context.Context, token string) (*gcePage, error) {
-	parameters := url.Values{"fields": {gceFields}, "returnPartialSuccess": {"true"}}
-	if token != "" {
-		parameters.Set("pageToken", token)
-	}
-	base := strings.TrimSuffix(strings.TrimSuffix(cmp.Or(c.endpoint, gceEndpoint), "/"), "/compute/v1")
-	address := base + "/compute/v1/projects/" + url.PathEscape(c.project) + "/aggregated/instances?" + parameters.Encode()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-	if err != nil {
-		return nil, err
-	}
-	if c.credentials != nil {
-		bearer, err := c.credentials.Token(ctx)
-		if err != nil {
+// newComputeService brings its own HTTP client, so that the SDK looks for no credentials itself.
+func newComputeService(ctx context.Context, endpoint string, credentials *auth.Credentials) (*compute.Service, error) {
+	client := &http.Client{}
+	if credentials != nil {
+		if err := httptransport.AddAuthorizationMiddleware(client, credentials); err != nil {
 			return nil, err
 		}
-		request.Header.Set("Authorization", "Bearer "+bearer.Value)
 	}
-	return backoff.Retry(ctx, func() (*gcePage, error) { return readGCEPage(request) }, backoff.WithMaxTries(gceAttempts))
+	options := []option.ClientOption{option.WithHTTPClient(client)}
+	if endpoint != "" {
+		options = append(options, option.WithEndpoint(strings.TrimSuffix(strings.TrimSuffix(endpoint, "/"), "/compute/v1")+"/compute/v1/"))
+	}
+	return compute.NewService(ctx, options...)
 }
 
-func readGCEPage(request *http.Request) (*gcePage, error) {
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, cmp.Or(errors.Unwrap(err), err) // Without the long URL.
+// instances returns one page. The SDK does not retry.
+func (c *computeAPI) instances(ctx context.Context, token string) (*compute.InstanceAggregatedList, error) {
+	call := c.service.Instances.AggregatedList(c.project).Fields(gceFields).ReturnPartialSuccess(true).Context(ctx)
+	if token != "" {
+		call.PageToken(token)
 	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return nil, gceError(response)
-	}
-	var page gcePage
-	if err := json.NewDecoder(response.Body).Decode(&page); err != nil {
-		return nil, fmt.Errorf("reading the reply: %w", err)
-	}
-	return &page, nil
+	return backoff.Retry(ctx, func() (*compute.InstanceAggregatedList, error) {
+		page, err := call.Do()
+		return page, classifyGCE(err)
+	}, backoff.WithMaxTries(gceAttempts))
 }
 
-func gceError(response *http.Response) error {
-	type cause struct{ Reason string }
-	var reply struct {
-		Error struct {
-			Message string
-			Errors  []cause
-		}
+func classifyGCE(err error) error {
+	if failed := new(url.Error); errors.As(err, &failed) {
+		return failed.Err // Without the long URL.
 	}
-	_ = json.NewDecoder(io.LimitReader(response.Body, 1<<16)).Decode(&reply) // The status alone will do.
-	err := fmt.Errorf("%s: %s", response.Status, cmp.Or(reply.Error.Message, "no reason given"))
+	reply := new(googleapi.Error)
+	if !errors.As(err, &reply) {
+		return err
+	}
+	err = fmt.Errorf("%d %s: %s", reply.Code, http.StatusText(reply.Code), reply.Message)
 	// GCE throttles with 403 as well as 429.
-	throttled := slices.Contains(reply.Error.Errors, cause{"rateLimitExceeded"}) || slices.Contains(reply.Error.Errors, cause{"userRateLimitExceeded"})
-	if throttled || response.StatusCode == http.StatusTooManyRequests || response.StatusCode >= http.StatusInternalServerError {
+	throttled := slices.ContainsFunc(reply.Errors, func(item googleapi.ErrorItem) bool {
+		return item.Reason == "rateLimitExceeded" || item.Reason == "userRateLimitExceeded"
+	})
+	if throttled || reply.Code == http.StatusTooManyRequests || reply.Code >= http.StatusInternalServerError {
 		return err
 	}
 	return backoff.Permanent(err)
