@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/legate-k8s/legate/internal/config"
+	"github.com/legate-k8s/legate/internal/consul"
 )
 
 // role is a Consul role as it should be, with the one policy that it may have.
@@ -50,18 +51,5 @@ func (o owner) namespaceRole(granted grant) role {
 }
 
 func aclRule(resource, name, access string) string {
-	return fmt.Sprintf("%s %s { policy = %q }\n", resource, quoteHCL(name), access)
-}
-
-// quoteHCL also escapes "${", after which HCL would not take a quote as the string's end.
-func quoteHCL(text string) string {
-	var quoted strings.Builder
-	for _, r := range text {
-		if r < ' ' || r > '~' || strings.ContainsRune(`"\$`, r) {
-			fmt.Fprintf(&quoted, `\U%08x`, r)
-		} else {
-			quoted.WriteRune(r)
-		}
-	}
-	return `"` + quoted.String() + `"`
+	return fmt.Sprintf("%s %s { policy = %q }\n", resource, consul.QuoteHCL(name), access)
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/legate-k8s/legate/internal/api/v1alpha1"
+	"github.com/legate-k8s/legate/internal/consul"
 	"github.com/legate-k8s/legate/internal/suggest"
 )
 
@@ -82,23 +83,10 @@ func Render(rules []v1alpha1.Rule) string {
 		case !isNamed(rule.Resource):
 			fmt.Fprintf(&text, "%s = %q\n", rule.Resource, access)
 		case rule.Intentions == "":
-			fmt.Fprintf(&text, "%s %s { policy = %q }\n", rule.Resource, quote(*rule.Segment), access)
+			fmt.Fprintf(&text, "%s %s { policy = %q }\n", rule.Resource, consul.QuoteHCL(*rule.Segment), access)
 		default:
-			fmt.Fprintf(&text, "%s %s { policy = %q, intentions = %q }\n", rule.Resource, quote(*rule.Segment), access, strings.ToLower(rule.Intentions))
+			fmt.Fprintf(&text, "%s %s { policy = %q, intentions = %q }\n", rule.Resource, consul.QuoteHCL(*rule.Segment), access, strings.ToLower(rule.Intentions))
 		}
 	}
 	return text.String()
-}
-
-// quote also escapes "${", after which HCL would not take a quote as the string's end.
-func quote(text string) string {
-	var quoted strings.Builder
-	for _, r := range text {
-		if r < ' ' || r > '~' || strings.ContainsRune(`"\$`, r) {
-			fmt.Fprintf(&quoted, `\U%08x`, r)
-		} else {
-			quoted.WriteRune(r)
-		}
-	}
-	return `"` + quoted.String() + `"`
 }
