@@ -6,6 +6,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/legate-k8s/legate/internal/contract"
@@ -15,6 +16,11 @@ import (
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
+
+	// The live heap is a few MiB, so collecting early costs little and keeps the peak down.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(30)
+	}
 
 	cmd := admission.NewCommand()
 	cmd.Use, cmd.Version, cmd.SilenceUsage = "legate-"+cmd.Use, contract.Version, true

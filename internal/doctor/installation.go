@@ -84,8 +84,10 @@ func (e *exam) isRegistered(ctx context.Context, release *corev1.ConfigMap) bool
 	if err != nil || len(registered.Webhooks) == 0 {
 		return false
 	}
-	service := registered.Webhooks[0].ClientConfig.Service
-	return service != nil && service.Namespace == release.Namespace
+	if service := registered.Webhooks[0].ClientConfig.Service; service != nil {
+		return service.Namespace == release.Namespace
+	}
+	return registered.Annotations["meta.helm.sh/release-namespace"] == release.Namespace
 }
 
 func readRelease(configMap *corev1.ConfigMap) (*installation, error) {

@@ -58,6 +58,8 @@ func newPatient(t *testing.T, kube *harness.Kube, consul *harness.Consul) *patie
 	rendered := doctorTool(t, "", "helm", "template", patientRelease, filepath.Join(harness.Must(harness.Root())(t), "charts", "legate"),
 		"--namespace", patientRelease, "--values", inline, "--show-only", "templates/config.yaml")
 	doctorApply(t, kube, rendered)
+	harness.Must(kube.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().Patch(ctx, patientWebhook, types.MergePatchType,
+		fmt.Appendf(nil, `{"metadata": {"annotations": {"meta.helm.sh/release-namespace": %q}}}`, patientRelease), metav1.PatchOptions{}))(t)
 
 	pod := harness.AgentPod("shop", "agent")
 	pod.Annotations = map[string]string{contract.Prefix + "gossip-port": fmt.Sprint(harness.Must(harness.FreePort())(t))}
