@@ -13,7 +13,8 @@ func newControllerCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "controller --config VALUES",
 		Short: "Find the servers, keep declared state true, and expose servers",
-		Long: `Runs whichever of these the values turn on: discovery, declared state, and exposed servers.
+		Long: `Runs whichever of these the values turn on: discovery, declared state, exposed servers, and
+copies of the client certificate.
 Of the replicas that share a Lease, one works and the others stand by.`,
 		Example: `  # As the chart runs it:
   legate controller --config values.yaml --name legate-controller --status-listen :9440`,
