@@ -128,6 +128,8 @@ apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 cgroupDriver: cgroupfs
 cgroupsPerQOS: false
+# Without a cgroup for each pod, a kubelet that thinks it must resize one panics.
+featureGates: {InPlacePodVerticalScaling: false}
 enforceNodeAllocatable: []
 failSwapOn: false
 oomScoreAdj: 0
