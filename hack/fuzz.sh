@@ -7,5 +7,5 @@ grep -rHo --include='*_test.go' --exclude-dir=.tools '^func Fuzz[A-Za-z0-9_]*' .
   while IFS=: read -r file declaration; do
     target=${declaration#func }
     echo "== $target in $(dirname "$file")"
-    go test "$(dirname "$file")" -run '^$' -fuzz "^$target\$" -fuzztime "${1:?how long to fuzz each target, such as 20s}"
+    go test "$(dirname "$file")" -run '^$' -fuzz "^$target\$" -fuzzminimizetime 10x -fuzztime "${1:?how long to fuzz each target, such as 20s}"
   done
