@@ -226,8 +226,11 @@ func (r *rotation) ca(t *testing.T) {
 	require.NoError(t, release(t).pods().Delete(t.Context(), agent.Name, metav1.DeleteOptions{}))
 	r.resident = r.ns.start(newPod("second"))
 	awaitSuccessor(t, agent)
-	report, _ = doctor.run(t, "--timeout", "5s")
-	require.Contains(t, report, "every running pod has the bundle's 2 CAs")
+	// A pod that started just before the change may still be running, and is rightly listed.
+	await(t, "doctor to list no pod", func(context.Context) error {
+		report, _ := doctor.run(t, "--timeout", "5s")
+		return expect(strings.Contains(report, "every running pod has the bundle's 2 CAs"), "it says:\n%s", report)
+	})
 
 	r.reloadServer(t, r.newCA, r.oldCA, r.newCA)
 	r.change(t, map[string]string{"ca.crt": string(r.newCA.PEM)}, "a pod with the new CA alone", func(ctx context.Context) error {
